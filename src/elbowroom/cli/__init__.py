@@ -1,0 +1,84 @@
+"""The command line. Each command is a file, imported only when it runs."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from elbowroom.errors import InputError, OperationError
+
+_GROUPS = {
+    "sla": "Plan, share and follow a downtime budget.",
+    "buffer": "Share a switch's memory among its queues.",
+    "reproduce": "Put a paper's claims beside our figures.",
+}
+COMMANDS = {
+    "sla": {
+        "init": "Write a commented starter scenario.",
+        "import": "Turn OpenSLO, Sloth or Pyrra files into starter scenarios.",
+        "validate": "Check a scenario file.",
+        "schema": "Print the JSON Schema of scenario files.",
+        "fit": "Fit failure and repair times to an outage log.",
+        "plan": "Find when to change mode, what a period costs and the risk of a breach.",
+        "simulate": "Play many periods under a policy.",
+        "advise": "Say what to do now, from the period's outages so far.",
+        "backtest": "Check forecasts and policies against a log's own history.",
+        "watch": "Follow Prometheus and serve the advice as metrics.",
+        "negotiate": "Split, trade and price one budget across a chain.",
+        "settle": "Divide a finished period's penalty among a chain's operators.",
+        "quote": "Price a range of availability targets.",
+        "train": "Learn a policy and grade it against the optimum.",
+        "tune": "Search a learner's settings.",
+        "evaluate": "Grade your own agent on a fixed suite.",
+    },
+    "buffer": {
+        "init": "Write a commented starter scenario.",
+        "compare": "Compare buffer-sharing schemes on a simulated switch.",
+        "train": "Train the controller.",
+        "evaluate": "Grade your own agent on a fixed suite.",
+        "rebalance": "Move units between the queues of a matrix until loss ends.",
+        "inspect": "List the queues and buffer profiles of SONiC config dumps.",
+        "advise": "Explain a SONiC switch's loss and propose a patch.",
+        "control": "Run the controller on Linux or SONiC queues.",
+        "rollback": "Restore the settings that the controller found.",
+        "demo": "Show the controller on real Linux queues, in network namespaces.",
+    },
+    "reproduce": {
+        "thesis": "The SLA thesis: its Q-learning sweeps and curve.",
+        "disclosure": "The buffer disclosure: its examples and accuracy.",
+    },
+}
+
+
+def build_app() -> App:
+    """Return the tree of commands; `sla plan` is the function `run` of `cli/sla/plan.py`."""
+    app = App(
+        name="elbowroom",
+        help="Decide how a network spends scarce slack: SLA downtime budgets and switch buffers.",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for group, commands in COMMANDS.items():
+        branch = app.command(App(name=group, help=_GROUPS[group]))
+        for order, (name, summary) in enumerate(commands.items()):
+            module = f"elbowroom.cli.{group}.{'import_' if name == 'import' else name}"
+            branch.command(f"{module}:run", name=name, help=summary, sort_key=order)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Bad input exits 2, and a failed server or device 1."""
+    notices, handler = logging.getLogger("elbowroom"), logging.StreamHandler()
+    notices.setLevel(logging.INFO)
+    notices.addHandler(handler)
+    try:
+        build_app()(arguments)
+    except (InputError, OperationError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        notices.removeHandler(handler)

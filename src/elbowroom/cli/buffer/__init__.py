@@ -1,0 +1,1 @@
+"""The `elbowroom buffer` commands, a file each."""

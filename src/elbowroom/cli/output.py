@@ -1,0 +1,91 @@
+"""What commands share: common options, JSON, tables and progress bars."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import Parameter, validators
+
+from elbowroom import files, results
+from elbowroom.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Parsed = TypeVar("Parsed")
+
+
+def _writable(_: object, path: Path | None) -> None:
+    files.check_writable(path)
+
+
+Json = Annotated[bool, Parameter(help="Print one JSON object and nothing else.")]
+Seed = Annotated[
+    int, Parameter(help="Seed of the random numbers.", validator=validators.Number(gte=0))
+]
+OutputPath = Annotated[Path | None, Parameter(validator=_writable)]
+Report = Annotated[OutputPath, Parameter(help="Write a self-contained HTML page here.")]
+
+
+def option(name: str, parse: Callable[[str], Parsed], typed: str) -> Parsed:
+    """Parse an option's text, naming the option if that fails."""
+    try:
+        return parse(typed)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    width = None if sys.stdout.isatty() else 200
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def _printable(text: str) -> str:
+    """Keep names from users' files from acting as terminal escapes."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+
+
+def print_json(result: Any) -> None:
+    """Print a result as one JSON object."""
+    print(results.to_json(result, indent=2))
+
+
+def say(*lines: str) -> None:
+    """Print lines of plain text."""
+    print(_printable("\n".join(lines)))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1
+) -> None:
+    """Print a table whose first `text_columns` are words and the rest numbers."""
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for column, title in enumerate(header):
+        side: Any = "left" if column < text_columns else "right"
+        table.add_column(_printable(title), justify=side, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    _console().print(table)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[results.Progress]:
+    """Show a bar on standard error, if that is a terminal, and yield what moves it."""
+    if not sys.stderr.isatty():
+        yield results.no_progress
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(_printable(label)), total=1.0)
+        yield lambda fraction: bar.update(task, completed=fraction)

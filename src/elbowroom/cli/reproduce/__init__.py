@@ -1,0 +1,1 @@
+"""The `elbowroom reproduce` commands, a file each."""

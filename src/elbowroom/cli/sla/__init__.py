@@ -1,0 +1,1 @@
+"""The `elbowroom sla` commands, a file each."""

@@ -1,0 +1,1 @@
+"""Learners for any task that steps a batch of environments."""

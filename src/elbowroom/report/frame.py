@@ -1,0 +1,90 @@
+"""The one frame of every report: headline figures, then sections of text, tables and charts."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import jinja2
+import matplotlib
+import matplotlib.rcsetup
+from matplotlib.figure import Figure
+
+from elbowroom import files
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
+
+_STYLE = {
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 10,
+    "legend.frameon": False,
+    "svg.hashsalt": "elbowroom",
+    "text.parse_math": False,  # a name with dollar signs stays text
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Formatted cells; the first `text_columns` are words and the rest numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of sentences."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure as an image that needs no other file."""
+
+    caption: str
+    uri: str
+
+
+Block = str | Table | Bullets | Chart
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. All of its text is escaped when it is drawn."""
+
+    title: str
+    subtitle: str
+    headlines: Sequence[tuple[str, str]]
+    """Labels and values."""
+    sections: Sequence[tuple[str, Sequence[Block]]]
+    """Headings and what stands under them."""
+
+    def html(self) -> str:
+        """Return the page as one self-contained document."""
+        loader = jinja2.PackageLoader("elbowroom.report")
+        templates = jinja2.Environment(loader=loader, autoescape=True)
+        return templates.get_template("page.html").render(page=self)
+
+    def save(self, path: files.StrPath) -> None:
+        """Write the page atomically."""
+        files.write(path, self.html())
+
+
+@contextmanager
+def drawing(height_inches: float = 3.6) -> Iterator[Figure]:
+    """Yield a figure in the reports' style; call `chart` on it inside the block."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Figure(figsize=(9, height_inches), layout="constrained")
+
+
+def chart(figure: Figure, caption: str) -> Chart:
+    """Turn a finished figure into a block."""
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Chart(caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
