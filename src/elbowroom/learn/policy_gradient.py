@@ -1,0 +1,147 @@
+"""REINFORCE with a baseline, and PPO.
+
+Both draw actions from the softmax of the network's scores and use its value as the baseline.
+REINFORCE learns once from the returns of whole episodes. PPO learns several times from short
+rollouts, with generalised advantage estimates and a clipped objective.
+"""
+
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from elbowroom.learn.deep import DeepLearner, Fit, chosen, descend, mean_square, per_reward
+from elbowroom.learn.network import Array, Weights, forward
+from elbowroom.learn.settings import GradientSettings, PPOSettings, ReinforceSettings
+from elbowroom.learn.task import Actions, Flags, Floats, Observation
+
+GradientSettingsT = TypeVar("GradientSettingsT", bound=GradientSettings)
+
+
+class Rollout(NamedTuple):
+    """Consecutive steps. Stacked, each array starts `[time, batch]`."""
+
+    observation: Observation
+    actions: Actions
+    scores: Floats
+    value: Floats
+    reward: Floats
+    """With the discounted value of the state reached added where the episode was truncated."""
+    ended: Flags
+
+
+class Samples(NamedTuple):
+    """Steps to learn from, one to a row."""
+
+    observation: Observation
+    actions: Actions
+    scores: Floats
+    """Those from which the actions were drawn."""
+    advantage: Floats
+    target: Floats
+    """What the baseline should have said."""
+
+
+def advantages(rollout: Rollout, last_value: Floats, gamma: float, gae_lambda: float) -> Floats:
+    """Return A_t = δ_t + γλ A_t+1, where δ_t = r_t + γ V_t+1 − V_t, within each episode.
+
+    With λ = 1 this is the return less the baseline.
+    """
+    discount = np.float32(gamma) * ~rollout.ended[..., None]
+    following = np.concatenate([rollout.value[1:], last_value[None]])
+    estimates = rollout.reward + discount * following - rollout.value
+    for time in reversed(range(len(estimates) - 1)):
+        estimates[time] += gae_lambda * discount[time] * estimates[time + 1]
+    return estimates
+
+
+def loss(
+    weights: Weights, batch: Samples, entropy: float, value_weight: float, clip: float | None
+) -> Array:
+    """Return PPO's loss, or with no `clip` that of REINFORCE."""
+    mask = batch.observation.mask
+    scores, values = forward(weights, batch.observation, jnp)
+    log_policy = jax.nn.log_softmax(scores) * mask
+    log_chance = chosen(log_policy, batch.actions)
+    if clip is None:
+        gain = log_chance * batch.advantage
+    else:
+        ratio = jnp.exp(log_chance - chosen(jax.nn.log_softmax(batch.scores) * mask, batch.actions))
+        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
+        gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
+    gain -= entropy * (jnp.exp(log_policy) * log_policy).sum(axis=(2, 3))
+    misfit = mean_square(per_reward(values, batch.target) - batch.target, batch.observation)
+    return value_weight * misfit - gain.sum() / jnp.maximum(mask.any(axis=(2, 3)).sum(), 1)
+
+
+@partial(jax.jit, static_argnames="optimizer")
+def _update(fit: Fit, batch: Samples, rates: Floats, clip: float | None, optimizer: str) -> Fit:
+    learning_rate, entropy, value_weight = rates
+    gradient = jax.grad(loss)(fit.weights, batch, entropy, value_weight, clip)
+    return descend(fit, gradient, optimizer, learning_rate)
+
+
+class _PolicyGradient(DeepLearner[GradientSettingsT]):
+    def _play(self) -> Rollout:
+        """Take one step with actions drawn from the policy."""
+        observation = self.observation
+        scores, values = self.predict(observation)
+        # The largest score plus Gumbel noise is a draw from the softmax.
+        noise = np.log(self.random.standard_exponential(scores.shape, np.float32) + 1e-30)
+        actions = ((scores - noise).argmax(axis=-1) * observation.mask.any(axis=-1)).astype(
+            np.int32
+        )
+        step = self.take(actions)
+        reward = step.reward
+        if (cut := step.truncated & ~step.terminated).any():
+            ahead = per_reward(self.predict(step.reached)[1], reward)
+            reward = reward + self.settings.gamma * ahead * cut[:, None]
+        ended = step.terminated | step.truncated
+        return Rollout(observation, actions, scores, per_reward(values, reward), reward, ended)
+
+    def _samples(self, played: list[Rollout], gae_lambda: float) -> Samples:
+        """Turn consecutive steps into rows, in order of time."""
+        rollout = jax.tree.map(lambda *arrays: np.concatenate(arrays), *played)
+        in_time = jax.tree.map(lambda rows: rows.reshape(len(played), -1, *rows.shape[1:]), rollout)
+        last_value = per_reward(self.predict(self.observation)[1], rollout.reward)
+        advantage = advantages(in_time, last_value, self.settings.gamma, gae_lambda)
+        advantage = advantage.reshape(rollout.value.shape)
+        target = advantage + rollout.value
+        counted = advantage[per_reward(rollout.observation.mask.any(axis=(2, 3)), advantage) > 0]
+        advantage = (advantage - counted.mean()) / (counted.std() + 1e-8)
+        return Samples(rollout.observation, rollout.actions, rollout.scores, advantage, target)
+
+    def _learn(self, samples: Samples, rows: Array, clip: float | None) -> None:
+        """Pass once over some rows, in minibatches of one size so that one compilation serves."""
+        settings = self.settings
+        schedules = settings.learning_rate_at(self.done), settings.entropy_at(self.done)
+        rates = np.array([*schedules, settings.value_weight], np.float32)
+        shape = max(len(rows) // settings.minibatch, 1), settings.minibatch
+        for picked in np.resize(self.random.permutation(rows), shape):
+            batch = jax.tree.map(partial(np.take, indices=picked, axis=0), samples)
+            self.fit = _update(self.fit, batch, rates, clip, settings.optimizer)
+
+
+class Reinforce(_PolicyGradient[ReinforceSettings]):
+    """Plays one episode in each environment, then learns from their returns."""
+
+    def improve(self) -> None:
+        played: list[Rollout] = []
+        playing = [np.ones(len(self.observation.mask), np.bool_)]
+        while playing[-1].any() and len(played) < self.settings.horizon:
+            played.append(self._play())
+            playing.append(playing[-1] & ~played[-1].ended)
+        self._learn(self._samples(played, 1.0), np.flatnonzero(playing[:-1]), clip=None)
+        self.restart()
+
+
+class PPO(_PolicyGradient[PPOSettings]):
+    """Plays a few steps in each environment, then learns from them several times."""
+
+    def improve(self) -> None:
+        played = [self._play() for _ in range(self.settings.horizon)]
+        samples = self._samples(played, self.settings.gae_lambda)
+        for _ in range(self.settings.epochs):
+            self._learn(samples, np.arange(len(samples.actions)), self.settings.clip)

@@ -1,0 +1,131 @@
+"""Each learner's settings. A schedule runs from `NAME` to `final_NAME` over the training."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from elbowroom import documents
+from elbowroom.documents import AnyCase, Spec
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+StepSize = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=2048)], ...],
+    Field(min_length=1, max_length=8),
+    BeforeValidator(lambda typed: typed.split(",") if isinstance(typed, str) else typed),
+]
+
+
+class Settings(Spec):
+    """What all learners share."""
+
+    algorithm: ClassVar[str]
+
+    steps: int = Field(default=1_000_000, ge=1, le=10**12)
+    """Environment steps to learn from, summed over the batch."""
+    gamma: Fraction = 1.0
+    """The discount per step. A task that never terminates needs less than 1."""
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """Return these settings with some replaced, by values or by text as typed."""
+        source = f"{self.algorithm} settings"
+        checked = documents.validate(type(self), dict(changes), source)
+        return self.model_copy(update=checked.model_dump(exclude_unset=True))
+
+
+class Exploring(Settings):
+    """ε-greedy exploration: each head picks at random with probability ε."""
+
+    epsilon: Fraction = 1.0
+    final_epsilon: Fraction = 0.1
+    exploration: StepSize = 0.5
+    """The share of the training over which ε falls, in a straight line."""
+
+    def epsilon_at(self, done: float) -> float:
+        """Return ε when a share of the training is done."""
+        return self.epsilon + (self.final_epsilon - self.epsilon) * min(done / self.exploration, 1)
+
+
+class QSettings(Exploring):
+    """Tabular Q-learning."""
+
+    algorithm: ClassVar[str] = "q"
+
+    alpha: StepSize = 0.1
+    final_alpha: StepSize = 0.001
+    """α falls to this by a constant factor a step."""
+    cells: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    """Into how many equal cells to cut each leading feature's range of 0 to 1."""
+
+    def alpha_at(self, done: float) -> float:
+        """Return α when a share of the training is done."""
+        return self.alpha * (self.final_alpha / self.alpha) ** done
+
+
+class DeepSettings(Settings):
+    """What the learners of a network share."""
+
+    hidden: Widths = (64, 64)
+    """The widths of the layers. All but the first also see the mean over entities."""
+    optimizer: Annotated[Literal["adam", "adagrad"], AnyCase] = "adam"
+    learning_rate: StepSize = 0.003
+    final_learning_rate: Fraction = 0.0
+    """The rate moves to this in a straight line."""
+    minibatch: int = Field(default=512, ge=1, le=2**20)
+    """Environment steps in one gradient step, each with all of its entities."""
+
+    def learning_rate_at(self, done: float) -> float:
+        """Return the learning rate when a share of the training is done."""
+        return self.learning_rate + (self.final_learning_rate - self.learning_rate) * done
+
+
+class DQNSettings(DeepSettings, Exploring):
+    """Deep Q-learning."""
+
+    algorithm: ClassVar[str] = "dqn"
+
+    replay: int = Field(default=100_000, ge=1, le=10**8)
+    """How many of the latest environment steps are kept."""
+    reuse: float = Field(default=1.0, gt=0, le=1000)
+    """How often a step is learned from, on average."""
+    target_rate: StepSize = 0.05
+    """How far the target network moves towards the learned one at each gradient step."""
+    double: bool = True
+    dueling: bool = True
+
+
+class GradientSettings(DeepSettings):
+    """What the policy-gradient learners share."""
+
+    entropy: Weight = 0.02
+    """The bonus for an undecided policy, against advantages of unit spread."""
+    final_entropy: Weight = 0.0
+    value_weight: Weight = 1.0
+    """The weight of the baseline's squared error in the loss."""
+
+    def entropy_at(self, done: float) -> float:
+        """Return the entropy bonus when a share of the training is done."""
+        return self.entropy + (self.final_entropy - self.entropy) * done
+
+
+class ReinforceSettings(GradientSettings):
+    """REINFORCE with a learned baseline."""
+
+    algorithm: ClassVar[str] = "reinforce"
+
+    horizon: int = Field(default=1000, ge=1, le=100_000)
+    """An episode longer than this is truncated."""
+
+
+class PPOSettings(GradientSettings):
+    """Proximal policy optimisation."""
+
+    algorithm: ClassVar[str] = "ppo"
+
+    horizon: int = Field(default=16, ge=1, le=100_000)
+    """Steps of each environment between updates."""
+    epochs: int = Field(default=2, ge=1, le=100)
+    clip: StepSize = 0.2
+    gae_lambda: Fraction = 0.8

@@ -1,0 +1,84 @@
+"""Training from start to end, in a way that Ctrl-C leaves whole."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, overload
+
+from elbowroom import extras
+from elbowroom.learn.learner import Learner
+from elbowroom.learn.network import Network
+from elbowroom.learn.settings import DeepSettings, QSettings, Settings
+from elbowroom.learn.task import Agent, Task
+from elbowroom.results import Progress, no_progress
+
+if TYPE_CHECKING:
+    from elbowroom.learn.tabular import QTable
+
+_HOMES = {
+    "q": ("tabular", "QLearning"),
+    "dqn": ("dqn", "DQN"),
+    "reinforce": ("policy_gradient", "Reinforce"),
+    "ppo": ("policy_gradient", "PPO"),
+}
+ALGORITHMS = tuple(_HOMES)
+
+
+def require(algorithm: str) -> None:
+    """Refuse an algorithm whose libraries are not installed."""
+    if algorithm != "q":
+        for module in ("jax", "optax"):
+            extras.require(module, "deep", f"Training with {algorithm}")
+
+
+def start(task: Task, settings: Settings, seed: int = 0, steps: int = 0) -> Learner[Any]:
+    """Return the learner that these settings are for."""
+    require(settings.algorithm)
+    module, name = _HOMES[settings.algorithm]
+    return getattr(import_module(f"elbowroom.learn.{module}"), name)(task, settings, seed, steps)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C to the end of the block, so that no update is left half made."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
+
+
+def run(learner: Learner[Any], until: float = 1.0, progress: Progress = no_progress) -> None:
+    """Train until a share of the steps is done. After Ctrl-C the learner is whole."""
+    while learner.done < until:
+        pause = time.monotonic() + 0.1
+        with _interrupts_held():
+            learner.improve()
+            while learner.done < until and time.monotonic() < pause:
+                learner.improve()
+        progress(learner.done)
+
+
+@overload
+def train(
+    task: Task, settings: DeepSettings, seed: int = 0, progress: Progress = ...
+) -> Network: ...
+@overload
+def train(task: Task, settings: QSettings, seed: int = 0, progress: Progress = ...) -> "QTable": ...
+def train(task: Task, settings: Settings, seed: int = 0, progress: Progress = no_progress) -> Agent:
+    """Train on a task and return the greedy policy."""
+    learner = start(task, settings, seed)
+    run(learner, progress=progress)
+    return learner.agent()
