@@ -1,0 +1,202 @@
+"""Reading an outage log: its columns, its filters, and a word on each row that is left out."""
+
+import operator
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom.errors import InputError, suggest
+from elbowroom.sla.history.outages import Floats, Outages
+from elbowroom.sla.history.spec import Filter, History
+from elbowroom.tables import Table, key, read_table
+from elbowroom.timestamps import Spelling, read_durations, read_times
+
+# For each role: the usual names in order of trust, then words that mark a column of another name.
+_USUAL = {
+    "start": ("start", "started_at", "begin", "start_time", "from", "created_at", "created"),
+    "end": ("end", "resolved_at", "end_time", "to"),
+    "duration": ("duration", "downtime", "minutes", "duration_minutes"),
+}
+_WORDS = {
+    "start": {"start", "started", "starts", "begin", "began", "opened"},
+    "end": {
+        "end",
+        "ended",
+        "ends",
+        "resolved",
+        "restored",
+        "recovered",
+        "finish",
+        "stop",
+        "closed",
+    },
+    "duration": {"duration", "minutes", "length"},
+}
+_STAND_INS = ("created_at", "created")  # a ticket can be opened hours after the outage began
+_IMPACTS = ("impact", "status_impact", "severity", "priority")
+_BOUNDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+@dataclass(frozen=True)
+class Log:
+    """The incidents that passed a log's filters, in seconds since 1970."""
+
+    history: History
+    starts: Floats
+    ends: Floats
+    """Infinite for an incident that is still open."""
+    levels: Floats
+    rows: int
+    """In the file, before any filter."""
+    span: tuple[float, float] | None
+    """From the first time in any row to the last, filtered or not: the log was kept that long."""
+    notes: tuple[str, ...]
+
+    def closed(self) -> Outages:
+        """Return the outages of the incidents that have ended."""
+        ended = np.isfinite(self.ends)
+        return Outages.merge(self.starts[ended], self.ends[ended], self.levels[ended])
+
+    def known_at(self, at: float) -> Outages:
+        """Return the outages as they stood at an instant; an open one lasts until then."""
+        return Outages.merge(self.starts, np.minimum(self.ends, at), self.levels)
+
+    def level_at(self, at: float) -> float:
+        """Return the share of the service that is down at an instant."""
+        return float(self.levels[(self.starts <= at) & (at < self.ends)].max(initial=0))
+
+
+def _guess(table: Table, role: str) -> str | None:
+    if name := table.find(*(name for name in _USUAL[role] if name not in _STAND_INS)):
+        return name
+    marked = [name for name in table.names if _WORDS[role].intersection(key(name).split("_"))]
+    if len(marked) > 1:
+        raise InputError(
+            f"{table.path}: any of {', '.join(marked)} could be the {role}; "
+            f"choose with --{role} (`{role}:`)"
+        )
+    return marked[0] if marked else table.find(*_USUAL[role])
+
+
+def _columns(table: Table, history: History) -> tuple[str, str | None, str | None]:
+    """Return the names of the start column, and of the end or else the duration column."""
+    start = history.start or _guess(table, "start")
+    end = None if history.duration else history.end or _guess(table, "end")
+    duration = None if end else history.duration or _guess(table, "duration")
+    if not start or not (end or duration):
+        options = "--end or --duration (`end:`, `duration:`)" if start else "--start (`start:`)"
+        raise InputError(
+            f"{table.path}: no column of {'end' if start else 'start'} times; name it with "
+            f"{options}. The columns are {', '.join(filter(None, table.names[:30]))}"
+        )
+    return start, end, duration
+
+
+def _times(table: Table, history: History, notes: list[str]) -> tuple[Table, Floats, Floats]:
+    """Return the rows that are incidents, with their starts and ends."""
+    start, end, duration = _columns(table, history)
+    label = table.cells.to_series(0).cast(str, strict=False).tail(1)
+    if label.str.contains(r"(?i)^\s*(grand )?(total|sum)s?:?\s*$").any():
+        table = table.keep(table.rows != table.rows[-1])
+    spelling = Spelling(history.timezone, history.unit, history.dates)
+    starts, *rest = read_times(table, [start, end] if end else [start], spelling)
+    if key(start) == "started_at" and np.isnan(starts).any() and table.find("created_at"):
+        # Statuspage's older incidents have no other start.
+        starts = np.where(np.isnan(starts), read_times(table, ["created_at"], spelling)[0], starts)
+    if duration:
+        ends = starts + read_durations(table, duration, history.unit)
+        if not history.unit and key(duration) in _USUAL["duration"][:2]:
+            notes.append(f"Bare numbers in {duration} are seconds; --unit (`unit:`) changes that.")
+    else:
+        ends = rest[0]
+    return table, starts, ends
+
+
+def _passes(table: Table, test: Filter, notes: list[str]) -> NDArray[np.bool_]:
+    if test.operator in _BOUNDS:
+        return _BOUNDS[test.operator](table.numbers(test.column), float(test.values[0]))
+    words = table.text(test.column).str.to_lowercase().fill_null("")
+    present = words.unique().sort().to_list()
+    matched = []
+    for value in test.values:
+        # A whole number may be saved as 1, 1.0 or 1,0.
+        spelt = re.compile(re.escape(re.sub(r"(?<=\d)\.0+$", "", value.lower())) + r"([.,]0+)?")
+        if not (found := list(filter(spelt.fullmatch, present))):
+            notes.append(f'No row has {test.column} "{value}"; {suggest(value, present)}')
+        matched += found
+    return words.is_in(matched).to_numpy() == (test.operator == "=")
+
+
+def _levels(table: Table, history: History) -> Floats:
+    if not history.severity:
+        return np.ones(len(table))
+    if history.weights:
+        weights = {word.strip().lower(): weight for word, weight in history.weights.items()}
+        words = table.text(history.severity).str.to_lowercase()
+        levels = words.replace_strict(weights, default=None, return_dtype=float).to_numpy()
+        mend = "has no weight; add it to --weights (`weights:`), or filter it out"
+    else:
+        mend = "is not from 0 to 1; give each value's share with --weights (`weights:`)"
+        worded = table.values(history.severity).str.contains(r"^\p{L}")
+        table.refuse(worded, history.severity, mend)
+        levels = table.numbers(history.severity)
+    table.refuse(~((levels >= 0) & (levels <= 1)), history.severity, mend)
+    return levels
+
+
+def _listed(rows: NDArray[np.int64]) -> str:
+    named = ", ".join(map(str, rows[:5])) + (
+        f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+    )
+    return f"Row{'s' * (len(rows) > 1)} {named}"
+
+
+def _unfiltered_impacts(table: Table) -> list[str]:
+    if name := table.find(*_IMPACTS):
+        counts = table.text(name).drop_nulls().value_counts(name="rows").rows()
+        if 1 < len(counts) <= 8:
+            kinds = ", ".join(f"{word} ({count:,})" for word, count in sorted(counts))
+            return [
+                f"Every {name} counts as a full outage: {kinds}. "
+                "Narrow that with --where or --severity (`where:`, `severity:`)."
+            ]
+    return []
+
+
+def read_log(history: History) -> Log:
+    """Read and filter a log. One with no rows is a log of no incidents."""
+    named = filter(None, (history.start, history.end, history.duration))
+    table = read_table(
+        history.file, [*named, *(name for names in _USUAL.values() for name in names)]
+    )
+    if not len(table):
+        if table.names:
+            _columns(table, history)
+        return Log(history, np.empty(0), np.empty(0), np.empty(0), 0, None, ())
+    notes: list[str] = []
+    table, starts, ends = _times(table, history, notes)
+    rows, times = len(table), np.r_[starts, ends]
+    span = (float(np.nanmin(times)), float(np.nanmax(times))) if np.isfinite(times).any() else None
+    for test in history.where:
+        passed = _passes(table, test, notes)
+        notes.append(f"The filter {test} left out {(~passed).sum():,} of {len(table):,} rows.")
+        table, starts, ends = table.keep(passed), starts[passed], ends[passed]
+    start, end, duration = _columns(table, history)
+    table.refuse(np.isnan(starts), start, "is no start time; fill it in or remove the row")
+    table.refuse(
+        ends < starts, end or duration or "", "ends before the start; mend or remove the row"
+    )
+    levels = _levels(table, history)
+    if not history.where and not history.severity:
+        notes += _unfiltered_impacts(table)
+    for chosen, words in (
+        (np.isnan(ends), "no end, so still open: down until the time asked about, and not fitted"),
+        ((ends == starts) | (levels == 0), "no downtime, so left out"),
+    ):
+        if chosen.any():
+            notes.append(f"{_listed(table.rows[chosen])}: {words}.")
+    return Log(
+        history, starts, np.where(np.isnan(ends), np.inf, ends), levels, rows, span, (*notes,)
+    )

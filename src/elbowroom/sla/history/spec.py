@@ -1,0 +1,133 @@
+"""The `history` key of a scenario: where an outage log is, and how to read and weigh it."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, PlainValidator, WithJsonSchema, model_validator
+
+from elbowroom import units
+from elbowroom.documents import AnyCase, PlacedError, RelativePath, Share, Spec
+from elbowroom.errors import InputError
+from elbowroom.sla.instants import Instant, Zone, epoch_seconds
+
+DEFAULT_HALF_LIFE_MINUTES = 180 * 1440.0
+
+_COMPARISON = r"\s*(>=|<=|!=|==|=|>|<)\s*(.*)"
+
+
+class Filter(NamedTuple):
+    """A test that a row must pass: one of some values, none of them, or a bound on a number."""
+
+    column: str
+    operator: str
+    values: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.column} {self.operator} {', '.join(self.values)}"
+
+
+def _filter(column: str, wanted: Any) -> Filter:
+    operator = "="
+    if isinstance(wanted, str) and (test := re.fullmatch(_COMPARISON, wanted)):
+        operator, wanted = test[1].replace("==", "="), test[2].split(",")
+    values = tuple(str(each).strip() for each in (wanted if isinstance(wanted, list) else [wanted]))
+    if operator not in ("=", "!="):
+        values = (repr(units.ratio(",".join(values))),)
+    return Filter(column.strip(), operator, values)
+
+
+def _filters(typed: Any) -> tuple[Filter, ...]:
+    if isinstance(typed, dict):
+        return tuple(_filter(str(column), wanted) for column, wanted in typed.items())
+    filters = []
+    for each in typed if isinstance(typed, list | tuple) else [typed]:
+        if isinstance(each, dict):
+            filters += _filters(each)
+        elif test := re.fullmatch(r"([^<>=!]+)((?:[<>=]|!=).*)", str(each)):
+            filters.append(_filter(test[1], test[2]))
+        else:
+            raise InputError(f'cannot read "{each}"; write it like impact=major or "status>=0.5"')
+    return tuple(filters)
+
+
+def half_life_minutes(typed: object) -> float:
+    """Read a half-life; `none` is an infinite one."""
+    if str(typed).strip().lower() == "none":
+        return math.inf
+    if (minutes := units.minutes(typed)) < 1440:
+        raise InputError(f'"{typed}" is too short; give at least 1d, or none')
+    return minutes
+
+
+def _unit(typed: str) -> str:
+    if typed != "excel" and not (typed.isalpha() and units.seconds(f"1{typed}")):
+        raise InputError(f'"{typed}" is no unit; give s, ms, min, h, d or excel')
+    return typed
+
+
+Filters = Annotated[
+    tuple[Filter, ...],
+    PlainValidator(_filters),
+    WithJsonSchema(
+        {
+            "type": ["object", "array", "string"],
+            "examples": [{"impact": ["major", "critical"]}, {"status": ">= 0.5"}],
+        }
+    ),
+]
+HalfLife = Annotated[
+    float,
+    PlainValidator(half_life_minutes),
+    WithJsonSchema({"type": "string", "examples": ["90d", "none"]}),
+]
+
+
+class History(Spec):
+    """An outage log: a row for each incident, with its start and its end or duration."""
+
+    file: RelativePath
+    """CSV, Excel, Parquet, JSON or JSON Lines, or a Statuspage or Google Cloud feed."""
+    start: str | None = None
+    """The column of start times, if it is not named `start` or the like."""
+    end: str | None = None
+    """The column of end times."""
+    duration: str | None = None
+    """The column of durations, in place of `end`."""
+    unit: Annotated[str, AfterValidator(_unit), AnyCase] | None = None
+    """Of bare numbers, if they are not seconds: ms, min, h, d, or excel for day numbers."""
+    dates: Annotated[Literal["day-first", "month-first"], AnyCase] | None = None
+    """How to read a date such as 03/04/2026."""
+    timezone: Zone = "UTC"
+    """The zone of the log's times that have no offset, and of `since` and `until`."""
+    where: Filters = ()
+    """Tests that a row must pass to count."""
+    severity: str | None = None
+    """A column from 0 to 1, or of the words in `weights`, that scales a partial outage."""
+    weights: dict[str, Share] | None = None
+    """The share of the service that is down at each word of the `severity` column."""
+    since: Instant | None = None
+    """The start of the fitted window; by default that of the log's first row."""
+    until: Instant | None = None
+    """The end of the fitted window, exclusive; by default that of the log's last row."""
+    half_life: HalfLife = DEFAULT_HALF_LIFE_MINUTES
+    """The age at which history counts half; `none` weighs all of the window alike."""
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.end and self.duration:
+            raise PlacedError("duration", "given as well as `end`; keep one")
+        if self.weights and not self.severity:
+            raise PlacedError("weights", "needs `severity`, the column that holds these words")
+        since, until = self.window
+        if until <= since:
+            raise PlacedError("until", "is not after `since`; swap them")
+        return self
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """`since` and `until` in seconds since 1970, infinite where they are not given."""
+        return (
+            epoch_seconds(self.since, self.timezone) if self.since else -math.inf,
+            epoch_seconds(self.until, self.timezone) if self.until else math.inf,
+        )

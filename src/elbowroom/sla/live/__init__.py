@@ -1,0 +1,1 @@
+"""A contract as it runs: its account, advice, and the Prometheus watcher."""
