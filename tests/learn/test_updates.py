@@ -1,0 +1,110 @@
+"""The update rules, on cases small enough to do on paper."""
+
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from elbowroom.errors import InputError
+from elbowroom.learn import dqn, network, policy_gradient, tabular
+from elbowroom.learn.settings import DQNSettings, QSettings
+from elbowroom.learn.task import Observation
+from tests.learn.toys import Walkers
+
+LONE = Observation(np.zeros((1, 1, 1), np.float32), np.ones((1, 1, 1, 2), bool))
+
+
+def constant(value, scores):
+    """A network that says the same of every state."""
+    return {"output": np.zeros((1, 3)), "output_bias": np.array([value, *scores], float)}
+
+
+@pytest.mark.parametrize(
+    ("double", "dueling", "expected"),
+    [
+        (False, False, 1 + 0.5 * 8 - 3),
+        (True, False, 1 + 0.5 * 4 - 3),
+        (False, True, 1 + 0.5 * (20 + 2) - (10 + 1)),
+        (True, True, 1 + 0.5 * (20 - 2) - (10 + 1)),
+    ],
+)
+def test_the_temporal_difference_of_each_variant(double, dueling, expected):
+    batch = dqn.Transitions(LONE, np.zeros((1, 1, 1), int), np.ones((1, 1)), 0.5, LONE)
+    errors = dqn.td_errors(constant(10, [3, 1]), constant(20, [4, 8]), batch, double, dueling)
+    assert errors.item() == pytest.approx(expected)
+
+
+def test_replay_keeps_only_the_latest_steps():
+    replay = dqn.Replay(5)
+    for first in (0, 3, 6):
+        rows = np.arange(first, first + 3)
+        replay.add(dqn.Transitions(*[rows] * 5))
+    assert set(replay.sample(200, np.random.default_rng(0)).reward) == {4, 5, 6, 7, 8}
+
+
+def test_advantages_stop_at_the_end_of_an_episode():
+    value, reward = np.array([1.0, 2, 3])[:, None, None], np.array([10.0, 20, 30])[:, None, None]
+    rollout = policy_gradient.Rollout(*[None] * 3, value, reward, np.array([[0], [1], [0]], bool))
+    estimates = policy_gradient.advantages(rollout, np.full((1, 1), 8.0), gamma=0.5, gae_lambda=0.5)
+    assert estimates.ravel().tolist() == [(10 + 1 - 1) + 0.25 * 18, 20 - 2, 30 + 4 - 3]
+
+
+@pytest.mark.parametrize(
+    ("advantage", "clip", "gain"), [(1, 0.2, 1.2), (-1, 0.2, -1.5), (2, None, 2 * np.log(0.75))]
+)
+def test_ppo_caps_the_gain_but_not_the_loss_from_a_changed_policy(advantage, clip, gain):
+    drawn_from, action = np.zeros((1, 1, 1, 2)), np.zeros((1, 1, 1), int)
+    batch = policy_gradient.Samples(LONE, action, drawn_from, advantage, np.full((1, 1), 2.0))
+    loss = policy_gradient.loss(constant(0, [np.log(3), 0]), batch, 0.0, 1.0, clip)
+    assert loss == pytest.approx(2**2 - gain)
+
+
+def test_a_table_entry_moves_towards_the_best_allowed_next_choice():
+    table, one = np.array([[[2.0, 0]], [[6, 100]]]), np.ones((1, 1), np.int32)
+    left = one - 1, LONE.mask, np.zeros((1, 1, 1), np.int32)
+    reached = one, np.array([[[[True, False]]]])
+    tabular._update(
+        table, left, reached, (np.ones((1, 1), np.float32), np.zeros(1, bool)), 0.1, 0.5
+    )
+    assert table[0, 0].tolist() == [2 + 0.1 * (1 + 0.5 * 6 - 2), 0]
+
+
+def test_exploration_is_uniform_over_the_allowed_choices():
+    mask = np.tile([True, False, True, True], (30_000, 1, 1, 1))
+    cells, luck = np.zeros((30_000, 1), np.int32), np.ones(1, np.uint64)
+    actions = tabular._choose(np.array([[[0.0, 9, 1, 0]]]), cells, mask, 0.3, luck)
+    assert np.bincount(actions.ravel()) / 30_000 == pytest.approx([0.1, 0, 0.8, 0.1], abs=0.01)
+
+
+@given(st.integers(0, 1000))
+def test_the_network_ignores_the_order_of_entities_and_the_absent(seed):
+    random, seen = np.random.default_rng(seed), Walkers(batch=4).reset(seed)
+    weights = network.initial_weights(seen, (8, 8), random)
+    order, present = random.permutation(5), seen.mask.any(axis=(2, 3))
+    junk = np.where(present[..., None], seen.features, np.float32(7))
+    scores, _ = network.forward(weights, Observation(junk[:, order], seen.mask[:, order]))
+    np.testing.assert_allclose(scores, network.forward(weights, seen, jnp)[0][:, order], atol=1e-6)
+
+
+def test_inference_imports_neither_jax_nor_numba():
+    check = "import sys, elbowroom.learn.network; assert not {'jax', 'numba'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_schedules_run_from_their_start_to_their_end():
+    settings = QSettings(alpha=0.1, final_alpha=0.001, epsilon=0.5, final_epsilon=0.1)
+    assert [settings.alpha_at(done) for done in (0, 0.5, 1)] == pytest.approx([0.1, 0.01, 0.001])
+    assert [settings.epsilon_at(done) for done in (0, 0.25, 1)] == pytest.approx([0.5, 0.3, 0.1])
+
+
+def test_settings_change_by_typed_text_and_keep_the_rest():
+    changed = DQNSettings(gamma=0.9).changed({"Hidden": "8,4", "double": "no"})
+    assert (changed.hidden, changed.double, changed.gamma) == ((8, 4), False, 0.9)
+    with pytest.raises(InputError, match='did you mean "gamma"'):
+        changed.changed({"gama": 1})
+    with pytest.raises(InputError, match="less than or equal to 1"):
+        changed.changed({"gamma": "1.5"})
