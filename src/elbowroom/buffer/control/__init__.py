@@ -1,0 +1,1 @@
+"""Controllers that steer any device from its counters. They need NumPy alone."""
