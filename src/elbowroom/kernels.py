@@ -19,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
@@ -62,6 +63,16 @@ def kernel(function: Function) -> Function:
         compiled.enable_caching()
     numba.config.CACHE_DIR = usual_folder
     return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call and that allocates nothing.
+
+    It counts no references to its arrays, which is most of the cost of a call with many of them,
+    and gets no Python wrapper, which is most of the time taken to compile a small function.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, register_jitable(_nrt=False, error_model="numpy", **options)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -1,0 +1,135 @@
+"""Repair times: the distributions, with the exact integrals that the solver needs."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+
+
+class Family(IntEnum):
+    """The forms that all repair times take; fixed is empirical, and exponential is Weibull."""
+
+    EMPIRICAL = 0
+    NORMAL = 1
+    LOGNORMAL = 2
+    WEIBULL = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    """The distribution of an outage's counted length, in minutes.
+
+    A draw is `scale * exp(spread * Z)` if lognormal, `scale + spread * Z` clipped at zero if
+    normal, and `scale * E ** spread` if Weibull, for a standard normal Z and exponential E.
+    It is then clipped at `cap_minutes`, and counts as zero if under `shortest_minutes`.
+    """
+
+    family: Family
+    scale: float = 0.0
+    spread: float = 0.0
+    values: Floats = field(default_factory=lambda: np.empty(0))
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    cap_minutes: float = math.inf
+    shortest_minutes: float = 0.0
+
+    @classmethod
+    def empirical(cls, values: Any, weights: Any = None) -> "Repair":
+        """Return the distribution of these lengths, equally likely unless weighted."""
+        distinct, which = np.unique(np.asarray(values, float), return_inverse=True)
+        totals = np.bincount(which, weights).astype(float)
+        return cls(Family.EMPIRICAL, values=distinct, weights=totals / totals.sum())
+
+    @classmethod
+    def from_moments(cls, family: Family, mean: float, sd: float) -> "Repair":
+        """Return the member of a family whose duration has this mean and standard deviation."""
+        if mean == 0 or sd <= mean * 1e-6:
+            return cls.empirical([mean])
+        if family == Family.NORMAL:
+            return cls(family, mean, sd)
+        log_second_moment = math.log1p((sd / mean) ** 2)  # of the duration over its mean
+        if family == Family.LOGNORMAL:
+            return cls(family, mean / math.exp(log_second_moment / 2), log_second_moment**0.5)
+        low, high = 0.0, 64.0  # bisection, because scipy.optimize takes 0.2 s to import
+        for _ in range(70):
+            spread = (low + high) / 2
+            narrow = math.lgamma(1 + 2 * spread) - 2 * math.lgamma(1 + spread) < log_second_moment
+            low, high = (spread, high) if narrow else (low, spread)
+        return cls(family, mean / math.gamma(1 + spread), spread)
+
+    @cached_property
+    def mean_minutes(self) -> float:
+        """The mean counted length."""
+        return float(self.limited_mean(1e15))
+
+    @cached_property
+    def atoms(self) -> tuple[Floats, Floats]:
+        """The lengths above zero that have a probability of their own, and those probabilities."""
+        lengths, chances = np.minimum(self.values, self.cap_minutes), self.weights
+        if self.family != Family.EMPIRICAL and self.cap_minutes < math.inf:
+            lengths = np.array([self.cap_minutes])
+            chances = self._plain_survival(lengths)
+        counted = lengths >= max(self.shortest_minutes - TOLERANCE_MINUTES, TOLERANCE_MINUTES)
+        lengths, which = np.unique(lengths[counted], return_inverse=True)
+        return lengths, np.bincount(which, chances[counted]).astype(float)
+
+    def limited_mean(self, limit_minutes: Any) -> Floats:
+        """Return E[min(R, limit)], the integral of the survival function."""
+        limit = np.minimum(limit_minutes, self.cap_minutes)
+        shortest = max(self.shortest_minutes - TOLERANCE_MINUTES, 0.0)
+        counted = self._plain_survival(shortest) * (self.cap_minutes >= shortest)
+        longer = self._plain_mean(np.maximum(limit, shortest)) - self._plain_mean(shortest)
+        return np.minimum(limit, shortest) * counted + longer
+
+    def rounded_cdf(self, step_minutes: float, count: int) -> Floats:
+        """Return the distribution function at 0, 1, 2... steps of the length rounded to steps.
+
+        A length is shared between its two neighbours so that the mean is kept.
+        """
+        return 1 - np.diff(self.limited_mean(np.arange(count + 1) * step_minutes)) / step_minutes
+
+    def _standard(self, minutes: Any) -> Floats:
+        """Return the Z or E whose draw is this length."""
+        if self.family == Family.NORMAL:
+            return (minutes - self.scale) / self.spread
+        log_ratio = np.log(np.maximum(minutes, 1e-300) / self.scale) / self.spread
+        return log_ratio if self.family == Family.LOGNORMAL else np.exp(np.minimum(log_ratio, 700))
+
+    def _plain_survival(self, minutes: Any) -> Floats:
+        """Return P(R > minutes) before the cap and the shortest outage apply."""
+        if self.family == Family.EMPIRICAL:
+            longer = np.append(np.cumsum(self.weights[::-1])[::-1], 0.0)
+            return longer[np.searchsorted(self.values, minutes, "right")]
+        standard = self._standard(minutes)
+        return np.exp(-standard) if self.family == Family.WEIBULL else special.ndtr(-standard)
+
+    def _plain_mean(self, limit: Any) -> Floats:
+        """Return E[min(R, limit)] before the cap and the shortest outage apply."""
+        if self.family == Family.EMPIRICAL:
+            sums = np.append(0.0, np.cumsum(self.values * self.weights))
+            shorter = sums[np.searchsorted(self.values, limit, "right")]
+        elif self.family == Family.NORMAL:
+            low, high = self._standard(0.0), self._standard(limit)
+            densities = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / math.sqrt(2 * math.pi)
+            shorter = (
+                self.scale * (special.ndtr(high) - special.ndtr(low)) + self.spread * densities
+            )
+        elif self.family == Family.LOGNORMAL:
+            mean = self.scale * math.exp(self.spread**2 / 2)
+            shorter = mean * special.ndtr(self._standard(limit) - self.spread)
+        else:
+            mean = self.scale * math.gamma(1 + self.spread)
+            shorter = mean * special.gammainc(1 + self.spread, self._standard(limit))
+        return shorter + limit * self._plain_survival(limit)
+
+    def scaled(self, factor: float) -> "Repair":
+        """Return the distribution with every draw multiplied, before any cap."""
+        if self.family == Family.EMPIRICAL:
+            return Repair.empirical(self.values * factor, self.weights)
+        spread = self.spread * (factor if self.family == Family.NORMAL else 1.0)
+        return Repair(self.family, self.scale * factor, spread)

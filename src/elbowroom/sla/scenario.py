@@ -1,0 +1,209 @@
+"""Scenario files: a contract, how often it is reviewed, and the operators that must keep it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, StringConstraints, model_validator
+
+from elbowroom import documents, files, units
+from elbowroom.documents import (
+    AnyCase,
+    Minutes,
+    Money,
+    MoneyPerMinute,
+    PlacedError,
+    Positive,
+    Ratio,
+    Share,
+    Spec,
+)
+from elbowroom.errors import InputError
+from elbowroom.sla.contract import Contract
+from elbowroom.sla.history.spec import History
+
+if TYPE_CHECKING:
+    from elbowroom.sla.model import Model
+
+MAX_REVIEWS = 200_000
+MAX_MODES = 64
+MAX_OPERATORS = 1000
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Distribution = Literal["normal", "exponential", "lognormal", "weibull", "fixed", "empirical"]
+
+# The sets of keys, any one of which describes a distribution.
+_PARAMETERS: dict[str | None, tuple[tuple[str, ...], ...]] = {
+    None: ((),),
+    "normal": (("mean", "sd"),),
+    "lognormal": (("mean", "sd"),),
+    "weibull": (("mean", "sd"), ("mean", "shape")),
+    "exponential": (("mean",),),
+    "fixed": (("mean",), ("value",)),
+    "empirical": (("values",), ("values", "weights"), ()),
+}
+
+
+def _check_names(key: str, names: Sequence[str]) -> None:
+    seen = set()
+    for index, name in enumerate(names):
+        if name.casefold() in seen:
+            raise PlacedError(f"{key}[{index}].name", f'"{name}" is used twice; rename one')
+        seen.add(name.casefold())
+
+
+class RepairTime(Spec):
+    """How long an outage lasts. Without a `distribution`, as long as those of the `history`."""
+
+    distribution: Annotated[Distribution, AnyCase] | None = None
+    mean: Minutes | None = None
+    """The mean of the duration itself."""
+    sd: Minutes | None = None
+    """The standard deviation of the duration itself. A normal one is clipped at zero."""
+    shape: Annotated[float, Field(ge=0.05, le=1000)] | None = None
+    """A Weibull distribution's shape, in place of `sd`."""
+    value: Minutes | None = None
+    """A fixed duration."""
+    values: Annotated[tuple[Minutes, ...], Field(min_length=1)] | None = None
+    """The durations of an empirical distribution."""
+    weights: tuple[Annotated[Ratio, Positive], ...] | None = None
+    """How likely each of `values` is, relative to the others; equal by default."""
+    scale: Annotated[Ratio, Positive] = 1.0
+    """Multiplies every duration."""
+    cap: Minutes | None = None
+    """Clips every duration, after `scale`."""
+
+    @model_validator(mode="after")
+    def _parameters_suit_the_distribution(self) -> Self:
+        keys = ("mean", "sd", "shape", "value", "values", "weights")
+        given = tuple(key for key in keys if getattr(self, key) is not None)
+        if given not in (wanted := _PARAMETERS[self.distribution]):
+            if self.distribution is None:
+                raise PlacedError("distribution", "missing; add one, such as lognormal")
+            choices = ", or ".join(" and ".join(keys) for keys in wanted if keys)
+            raise InputError(f"{self.distribution} takes {choices}; give just that")
+        if self.weights is not None and len(self.weights) != len(self.values or ()):
+            raise PlacedError("weights", "needs one weight for each of `values`")
+        if self.sd and self.sd > 1000 * (self.mean or 0):
+            raise PlacedError("sd", "is over 1000 times the mean; check the units of both")
+        return self
+
+    @property
+    def from_history(self) -> bool:
+        """Whether the durations are the log's."""
+        return self.mean is None and self.value is None and self.values is None
+
+
+class Mode(Spec):
+    """One level of protection."""
+
+    name: Name
+    cost: MoneyPerMinute
+    """What it costs to run, up or down, such as 4/h."""
+    mttf: Annotated[Minutes, Positive] | None = None
+    """The mean time up between failures; by default that of the `history`."""
+    repair: RepairTime = Field(default_factory=RepairTime)
+    lead_time: Minutes = 0.0
+    """An order for this mode takes effect at the first review at least this much later."""
+    min_term: Minutes = 0.0
+    """Once in effect, it stays for at least this long."""
+
+
+class Operator(Spec):
+    """One party that runs a part of the service, or a supplier to it."""
+
+    name: Name
+    modes: Annotated[tuple[Mode, ...], Field(max_length=MAX_MODES)] = ()
+    """Its levels of protection; a period starts in the first."""
+    switch_cost: Money = 0.0
+    """The charge for each change of mode."""
+    history: History | None = None
+    """An outage log, which gives modes their default `mttf` and `repair`."""
+    share: Share | None = None
+    """Its opening share of a chain's budget; equal by default."""
+    contract: Contract | None = None
+    """A supplier's own promise to us."""
+
+    @model_validator(mode="after")
+    def _modes_are_whole(self) -> Self:
+        _check_names("modes", [mode.name for mode in self.modes])
+        if self.history:
+            return self
+        if not self.modes:
+            raise PlacedError("modes", "missing; list at least one mode, or give a `history`")
+        for index, mode in enumerate(self.modes):
+            if mode.mttf is None or mode.repair.from_history:
+                key = "mttf" if mode.mttf is None else "repair"
+                raise PlacedError(
+                    f"modes[{index}].{key}", "missing; add it, or give the operator a `history`"
+                )
+        return self
+
+
+class Trading(Spec):
+    """The terms on which a chain's operators trade budget."""
+
+    lot: Annotated[Minutes, Positive] | None = None
+    """Budget changes hands in multiples of this; by default in any amount."""
+    fee: Money = 0.0
+    """The charge for each trade."""
+
+
+class Scenario(Spec):
+    """A contract and the operators that must keep it."""
+
+    version: Literal[1] = 1
+    """The version of this file format."""
+    contract: Contract
+    review: Annotated[Minutes, Positive]
+    """How often the mode may change."""
+    operators: Annotated[tuple[Operator, ...], Field(min_length=1, max_length=MAX_OPERATORS)]
+    """One operator, or several in series."""
+    trading: Trading = Field(default_factory=Trading)
+
+    _source: str = PrivateAttr("scenario")
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        _check_names("operators", [operator.name for operator in self.operators])
+        if (reviews := self.contract.period_minutes / self.review) > MAX_REVIEWS:
+            raise PlacedError(
+                "review",
+                f"{reviews:,.0f} reviews a period is too large a problem (the limit is "
+                f"{MAX_REVIEWS:,}); review less often",
+            )
+        shares = [operator.share for operator in self.operators if operator.share is not None]
+        if sum(shares) > 1 + 1e-6 or (
+            len(shares) == len(self.operators) and sum(shares) < 1 - 1e-6
+        ):
+            raise PlacedError(
+                "operators",
+                f"their `share`s sum to {units.show_availability(sum(shares))}; make that 100%",
+            )
+        return self
+
+    @property
+    def source(self) -> str:
+        """The file that it came from, as errors name it."""
+        return self._source
+
+    @cached_property
+    def model(self) -> "Model":
+        """The numbers that simulator and solver read, with every `history` fitted."""
+        from elbowroom.sla.resolving import resolve  # reads logs, which validation must not
+
+        return resolve(self)
+
+
+def load(path: files.StrPath) -> Scenario:
+    """Read and check a scenario file. Its logs are read when first needed."""
+    scenario = documents.load(Scenario, path)
+    scenario._source = str(path)
+    return scenario
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of scenario files, for editors."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | (
+        Scenario.model_json_schema()
+    )

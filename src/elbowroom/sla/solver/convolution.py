@@ -1,0 +1,180 @@
+"""Expectations over a leg, and their transpose, as FFT convolutions on each level of a lattice.
+
+A function on the lattice is a sum with one term a level: the function held flat below the
+level's first point, less its value at the next level's first point, and zero from there on.
+Each term is convolved on its own evenly spaced nodes, and read off by interpolation at finer points.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from elbowroom.kernels import kernel
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.solver import series
+from elbowroom.sla.solver.lattice import Level
+from elbowroom.sla.solver.legs import Integers, Landing, Leg
+
+Spectra = NDArray[np.complex128]
+
+
+@kernel
+def _gather(values: Floats, offset: int, first: int, size: int, nodes: Floats) -> None:
+    """Write a level's term of `values[row, point]` to `nodes[row, node]`."""
+    after = offset + size - first
+    for row in range(len(values)):
+        base = values[row, after] if after < values.shape[1] else 0.0
+        for node in range(size):
+            nodes[row, node] = values[row, offset + max(node - first, 0)] - base
+
+
+@kernel
+def _gather_transposed(nodes: Floats, offset: int, first: int, size: int, mass: Floats) -> None:
+    after = offset + size - first
+    for row in range(len(mass)):
+        total = 0.0
+        for node in range(size):
+            mass[row, offset + max(node - first, 0)] += nodes[row, node]
+            total += nodes[row, node]
+        if after < mass.shape[1]:
+            mass[row, after] -= total
+
+
+@kernel
+def _interpolate(nodes: Floats, places: Floats, values: Floats) -> None:
+    """Add `nodes`, read at each point's place among them, to `values`."""
+    for row in range(len(values)):
+        for point in range(len(places)):
+            node = int(places[point])
+            part, low = places[point] - node, nodes[row, node]
+            values[row, point] += low + part * (nodes[row, node + 1] - low) if part else low
+
+
+@kernel
+def _interpolate_transposed(mass: Floats, places: Floats, nodes: Floats) -> None:
+    for row in range(len(mass)):
+        for node in range(min(int(places[-1]) + 2, nodes.shape[1])):
+            nodes[row, node] = 0.0
+        for point in range(len(places)):
+            node = int(places[point])
+            part = places[point] - node
+            nodes[row, node] += (1 - part) * mass[row, point]
+            if part:
+                nodes[row, node + 1] += part * mass[row, point]
+
+
+@kernel
+def _travel(
+    moves: Integers,
+    laws: Spectra,
+    review: int,
+    reviews: int,
+    stops: Spectra,
+    legs: Spectra,
+    on: bool,
+) -> None:
+    """Carry mass `on` from legs to the stops of later reviews, or else values back from them.
+
+    `stops` is a ring over reviews, whose extra last row is the period's end.
+    """
+    for move in range(len(moves)):
+        leg, stop, lag, left = moves[move, 0], moves[move, 1], moves[move, 2], moves[move, 3]
+        if review + lag >= reviews or (lag == 0 and left != reviews - 1 - review):
+            continue
+        here, law = legs[leg], laws[move]
+        there = stops[(review + lag) % (len(stops) - 1) if lag else len(stops) - 1, stop]
+        if on:
+            for wave in range(len(law)):
+                there[wave] += law[wave] * here[wave]
+        else:
+            for wave in range(len(law)):
+                here[wave] += law[wave].conjugate() * there[wave]
+
+
+class _Moves(NamedTuple):
+    table: Integers
+    """Rows of leg, stop, lag and reviews left. A lag of zero ends the period, if that many are."""
+    laws: Spectra
+
+
+def _moves(legs: Sequence[Leg], landings: Sequence[Landing], length: int) -> _Moves:
+    table, laws = [], []
+    for index, (leg, landing) in enumerate(zip(legs, landings, strict=True)):
+        felt = np.abs(landing.laws).sum(axis=1) > 1e-12
+        table += [(index, leg.stop, lag, 0) for lag in landing.lags[felt]]
+        table += [(index, 0, 0, left) for left in range(len(landing.endings))]
+        laws += [landing.laws[felt], landing.endings]
+    return _Moves(np.array(table, np.int64), fft.rfft(np.concatenate(laws), length))
+
+
+class Band:
+    """One level's landings, as spectra. It holds no state, so threads may share it."""
+
+    def __init__(
+        self,
+        level: Level,
+        offset: int,
+        points: Floats,
+        legs: Sequence[Leg],
+        landings: tuple[Sequence[Landing], Sequence[Landing]],
+    ) -> None:
+        """`offset` is the level's first point; `landings` are the start's and those of reviews."""
+        self.place = (offset, level.first, level.size)
+        finer = points[:offset] / level.step
+        self.places = np.append(finer, np.arange(level.first, level.size))
+        self.length = series.padded(level.size)
+        self.regular = _moves(legs, landings[1], self.length)
+        same = landings[0] is landings[1]
+        self.opening = self.regular if same else _moves(legs, landings[0], self.length)
+        self.ring = int(max(self.opening.table[:, 2].max(), self.regular.table[:, 2].max())) + 1
+
+
+class Sweep:
+    """One pass of a band over the period, back with values or forward with mass."""
+
+    def __init__(self, band: Band, reviews: int, stops: int, legs: int) -> None:
+        self._band, self._reviews, self._ring = band, reviews, min(band.ring, reviews)
+        waves = band.length // 2 + 1
+        self._stops = np.zeros((self._ring + 1, stops, waves), complex)
+        self._legs = np.zeros((legs, waves), complex)
+        self._nodes = np.zeros((max(stops, legs), band.length))
+
+    def _row(self, review: int) -> int:
+        return review % self._ring if review < self._reviews else self._ring
+
+    def _to_waves(self, rows: int) -> Spectra:
+        return fft.rfft(self._nodes[:rows]) if self._band.length > 1 else self._nodes[:rows] + 0j
+
+    def _to_nodes(self, spectra: Spectra) -> Floats:
+        return (
+            fft.irfft(spectra, self._band.length) if self._band.length > 1 else spectra.real.copy()
+        )
+
+    def _carry(self, review: int, legs: Spectra, on: bool) -> None:
+        moves = self._band.regular if review else self._band.opening
+        _travel(*moves, review, self._reviews, self._stops, legs, on)
+
+    def remember(self, review: int, values: Floats) -> None:
+        """Take the value of each stop at a review; one past the last is the period's end."""
+        _gather(values, *self._band.place, self._nodes)
+        self._stops[self._row(review), : len(values)] = self._to_waves(len(values))
+
+    def expect(self, review: int, values: Floats) -> None:
+        """Add to `values[leg, point]` this level's part of the value expected where it lands."""
+        self._legs.fill(0.0)
+        self._carry(review, self._legs, False)
+        _interpolate(self._to_nodes(self._legs), self._band.places, values)
+
+    def send(self, review: int, mass: Floats) -> None:
+        """Send `mass[leg, point]` on its way from a review."""
+        _interpolate_transposed(mass, self._band.places, self._nodes)
+        self._carry(review, self._to_waves(len(mass)), True)
+
+    def collect(self, review: int, mass: Floats) -> None:
+        """Add to `mass[stop, point]` this level's part of what arrives at a review."""
+        arrived = self._stops[self._row(review)]
+        _gather_transposed(self._to_nodes(arrived), *self._band.place, mass)
+        arrived.fill(0.0)

@@ -1,0 +1,125 @@
+"""Exact evaluation of a policy: its probability mass is carried forward through the period."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom.kernels import kernel
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.policy import Policy
+from elbowroom.sla.solver.legs import Integers
+from elbowroom.sla.solver.problem import Problem
+
+
+@dataclass(frozen=True)
+class Tier:
+    """One step of the credits, and the chance that it is the one owed."""
+
+    above_minutes: float
+    amount: float
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What a policy comes to, from the start to the period's end; the penalty is the whole one."""
+
+    expected_cost: float
+    breach_probability: float
+    mode_cost: float
+    switch_cost: float
+    penalty: float
+    expected_downtime_minutes: float
+    expected_switches: float
+    time_in_mode: dict[str, float]
+    """The share of the time spent in each mode."""
+    tiers: tuple[Tier, ...]
+    policy: Policy = field(repr=False)
+    downtime_minutes: Floats = field(repr=False)
+    """The lattice's points; the last stands for all that lies beyond the others."""
+    downtime_probabilities: Floats = field(repr=False)
+    """The chance of ending at each."""
+
+    def mode_at(self, elapsed: str | float, downtime: str | float, mode: str | None = None) -> str:
+        """Name the policy's choice; see `Policy.mode_at`."""
+        return self.policy.mode_at(elapsed, downtime, mode)
+
+
+@kernel
+def _dispatch(
+    arrived: Floats,
+    cells: NDArray[np.int32],
+    bins: Integers,
+    mixes: Floats,
+    choices: Integers,
+    leaving: Floats,
+) -> float:
+    """Send what arrives at free stops down the legs that it chooses; return what changes mode."""
+    changing = 0.0
+    for mode in range(len(choices)):
+        for point in range(len(bins)):
+            row, mass = cells[mode, bins[point]], arrived[mode, point]
+            certain = row < len(choices)
+            for new in range(row if certain else 0, row + 1 if certain else len(choices)):
+                leaving[choices[mode, new], point] += mass * mixes[row, new]
+                changing += mass * mixes[row, new] * (new != mode)
+    return changing
+
+
+def _carry_forward(problem: Problem, policy: Policy) -> tuple[Floats, float, Floats]:
+    """Return the use of each leg at each review, the mean changes, and the law of downtime."""
+    routes, sweeps, modes = problem.routes, problem.sweeps(), len(problem.routes.choices)
+    bins = policy.bins(problem.downtimes)
+    bins[-1] = len(policy.edges) if len(problem.lattice.thresholds) else bins[-1]
+    arrived = np.zeros((problem.stops, len(bins)))
+    leaving = np.zeros((len(routes.legs), len(bins)))
+    use, switches = np.zeros((problem.reviews, len(routes.legs))), 0.0
+    arrived[problem.start.mode, 0] = 1.0
+    for review in range(problem.reviews):
+        cells = policy.cells[policy.model.review_at(problem.times[review])].astype(np.int32)
+        leaving.fill(0.0)
+        switches += _dispatch(arrived, cells, bins, policy.mixes, routes.choices, leaving)
+        for stop, leg in enumerate(routes.onward, start=modes):
+            leaving[leg] += arrived[stop]
+        leaving.sum(axis=1, out=use[review])
+        arrived.fill(0.0)
+        for sweep in sweeps:
+            sweep.send(review, leaving)
+            sweep.collect(review + 1, arrived)
+    return use, switches, arrived[0]
+
+
+def evaluate_on(problem: Problem, policy: Policy) -> Evaluation:
+    """Evaluate a policy on a problem's own lattice."""
+    use, switches, law = _carry_forward(problem, policy)
+    operator, schedule = problem.model.operator, problem.model.penalty
+
+    def chance_beyond(minutes: float) -> float:
+        chance = round(float(law @ problem.beyond(minutes)), 8)  # finer digits are FFT noise
+        return min(max(0.0, chance), 1.0)
+
+    added = float((use * problem.leg_downtime).sum())
+    mode_cost = float((use * problem.leg_costs()).sum())
+    penalty = max(float(law @ problem.closing_costs()) + problem.slope * added, 0.0)
+    minutes = np.bincount(
+        [leg.mode for leg in problem.routes.legs], (use * problem.leg_minutes).sum(axis=0)
+    )
+    chances = -np.diff([*map(chance_beyond, schedule.step_minutes), 0.0])
+    tiers = np.column_stack([schedule.step_minutes, schedule.step_amounts[1:], chances + 0.0])
+    shares = np.maximum(minutes / minutes.sum(), 0.0).round(8).tolist()
+    switches = max(0.0, round(switches, 8))
+    return Evaluation(
+        expected_cost=mode_cost + switches * operator.switch_cost + penalty,
+        breach_probability=chance_beyond(schedule.budget_minutes),
+        mode_cost=mode_cost,
+        switch_cost=switches * operator.switch_cost,
+        penalty=penalty,
+        expected_downtime_minutes=problem.start.downtime_minutes + added,
+        expected_switches=switches,
+        time_in_mode=dict(zip(operator.mode_names, shares, strict=True)),
+        tiers=tuple(Tier(*tier) for tier in tiers.tolist()),
+        policy=policy,
+        downtime_minutes=problem.downtimes,
+        downtime_probabilities=np.maximum(law, 0.0),
+    )

@@ -1,0 +1,138 @@
+"""The downtimes at which values are computed.
+
+A lattice is a few evenly spaced levels, each reaching further than the last with a longer step,
+so that tiers a thousandfold apart cost little more than one. Past the last threshold the value
+is flat but for a known slope, and one point stands for all of it.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+from elbowroom.sla.repair import Repair
+
+_LEVEL_SPAN = 4  # one level serves thresholds up to this many times its first
+_LEVEL_GAP = 48  # the next level's first threshold is at most this many times as far
+_MOST_ATOM_STEPS = 2048
+_HEAVY_ATOM = 0.05
+
+
+class Level(NamedTuple):
+    """Nodes at 0, 1, 2... `size - 1` steps. Those from `first` on are points of the lattice."""
+
+    step: float
+    first: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Points of downtime added since the start, each standing for a cell around it."""
+
+    levels: tuple[Level, ...]
+    """From fine to coarse."""
+    thresholds: Floats
+    resolution: int
+    quanta: tuple[float, ...] = ()
+    """Lengths whose multiples are nodes, because outages of exactly those lengths occur."""
+
+    @cached_property
+    def points(self) -> Floats:
+        """The points of all levels, and last the one for all that lies beyond."""
+        runs = [np.arange(level.first, level.size) * level.step for level in self.levels]
+        return np.append(np.concatenate(runs), self.levels[-1].size * self.levels[-1].step)
+
+    @cached_property
+    def edges(self) -> Floats:
+        """The bounds between cells: midway, but on a threshold next to a point hit exactly."""
+        edges = (self.points[1:] + self.points[:-1]) / 2
+        for threshold in self.thresholds:
+            nearest = self.points[np.searchsorted(edges, threshold)]
+            below = np.searchsorted(self.points, threshold + TOLERANCE_MINUTES, "right") - 1
+            exact = nearest == 0 or any(_is_multiple(nearest, each) for each in self.quanta)
+            if exact or abs(edges[below] - threshold) < TOLERANCE_MINUTES:
+                edges[below] = threshold
+        return edges
+
+    def beyond(self, threshold: float) -> Floats:
+        """Return the share of each point's cell that lies above a threshold."""
+        if threshold < -TOLERANCE_MINUTES:
+            return np.ones(len(self.points))
+        inner = np.clip((self.edges[1:] - threshold) / np.diff(self.edges), 0.0, 1.0)
+        return np.concatenate([[0.0], inner, [float(threshold <= self.edges[-1])]])
+
+
+def _is_multiple(minutes: float, quantum: float) -> bool:
+    return abs(math.remainder(minutes, quantum)) < TOLERANCE_MINUTES
+
+
+def _common_measure(lengths: Iterable[float], finest: float) -> float:
+    """Return the longest time that divides all lengths, or zero if that is under `finest`."""
+    measure = 0.0
+    for length in lengths:
+        larger, smaller = length, measure
+        while smaller > TOLERANCE_MINUTES:
+            larger, smaller = smaller, abs(math.remainder(larger, smaller))
+        measure = length / round(length / larger)  # sheds the rounding that Euclid gathers
+        if measure < finest:
+            return 0.0
+    return measure
+
+
+def _quantum(repairs: Sequence[Repair], threshold: float) -> float:
+    """Return a length to align a level with, so that three 14.4-minute outages just meet 43.2."""
+    lengths = np.concatenate([repair.atoms[0] for repair in repairs])
+    chances = np.concatenate([repair.atoms[1] for repair in repairs])
+    order = np.argsort(-chances, kind="stable")
+    order = order[lengths[order] <= _LEVEL_SPAN * threshold]
+    heavy = order[chances[order] >= _HEAVY_ATOM]
+    finest = threshold / _MOST_ATOM_STEPS
+    measures = (_common_measure(lengths[some], finest) for some in (order, heavy, heavy[:1]))
+    return next((float(measure) for measure in measures if measure), 0.0)
+
+
+def _groups(thresholds: Floats) -> list[list[float]]:
+    """Group thresholds by level, with stand-ins that bridge wide gaps."""
+    groups: list[list[float]] = []
+    for threshold in thresholds.tolist():
+        if groups and threshold <= _LEVEL_SPAN * groups[-1][0]:
+            groups[-1].append(threshold)
+            continue
+        while groups and threshold > _LEVEL_GAP * groups[-1][0]:
+            groups.append([min(_LEVEL_GAP * groups[-1][0], threshold / _LEVEL_SPAN)])
+        groups.append([threshold])
+    return groups
+
+
+def lattice_for(thresholds: Floats, repairs: Sequence[Repair], resolution: int) -> Lattice:
+    """Return a lattice with about `resolution` steps up to each level's first threshold.
+
+    That threshold falls midway between two nodes, which makes the error second order. Doubling
+    the resolution at least halves every step.
+    """
+    thresholds = np.maximum(thresholds[thresholds > -TOLERANCE_MINUTES], 0.0)
+    # A threshold of zero needs a step so short that next to no outage rounds down to nothing.
+    tiny = min((repair.mean_minutes for repair in repairs if repair.mean_minutes), default=1) / 100
+    groups = _groups(np.unique(np.where(thresholds < 1e-4 * tiny, tiny, thresholds))) or [[1.0]]
+    quanta = [_quantum(repairs, group[0]) for group in groups]
+    steps = [
+        quantum / math.ceil(quantum * 64 / group[0]) / (resolution // 64)
+        if quantum
+        else group[0] / (resolution + 0.5)
+        for group, quantum in zip(groups, quanta, strict=True)
+    ]
+    levels, first = [], 0
+    for group, step, next_step in zip(groups, steps, [*steps[1:], 0.0], strict=True):
+        if next_step:
+            next_first = math.ceil(1.1 * group[-1] / next_step) + 1
+            size = math.ceil(next_first * next_step / step - 0.25)
+        else:
+            next_first, size = 0, math.ceil(group[-1] / step) + 2
+        levels.append(Level(step, first, size))
+        first = next_first
+    return Lattice(tuple(levels), thresholds, resolution, tuple(filter(None, quanta)))

@@ -1,0 +1,139 @@
+"""From one decision to the next: where in time and downtime an operator lands.
+
+With G_j the chance of being up j reviews on, as a series in downtime, the chance K_j that the
+first such review is the j-th solves the renewal equation G = K (1 + G). What is left of the whole
+law of downtime is the chance that the period ends first. Long outages make K reach over many
+reviews; far ones are lumped onto a thinning set of lags in a way that keeps the mean.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom.sla.model import OperatorModel
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+from elbowroom.sla.solver import series
+from elbowroom.sla.solver.renewal import NEGLIGIBLE, OnLevel, Overall
+
+Integers = NDArray[np.int64]
+
+
+class Leg(NamedTuple):
+    """A stretch in one mode that ends at the first review, after a hold, at which it is up."""
+
+    mode: int
+    hold_minutes: float
+    stop: int
+    """The stop that it leads to."""
+
+
+class Routes(NamedTuple):
+    """The legs of an operator, and the stops between them.
+
+    Stop `m` is a free choice while in mode `m`. Later stops are where an order arrives after its
+    lead time, and have one way on.
+    """
+
+    legs: tuple[Leg, ...]
+    choices: Integers
+    """`[mode, next mode]`: the leg that a choice starts."""
+    onward: Integers
+    """The leg that leaves each of the later stops."""
+
+
+def routes_of(operator: OperatorModel) -> Routes:
+    """Return an operator's routes. Without lead times and terms there is one leg for each mode."""
+    count = len(operator.modes)
+    legs = {Leg(mode, 0.0, mode): mode for mode in range(count)}
+    choices, onward = np.diag(np.arange(count)), []
+    for new, mode in enumerate(operator.modes):
+        term = legs.setdefault(Leg(new, mode.term_minutes, new), len(legs))
+        for old in set(range(count)) - {new}:
+            wait = Leg(old, mode.lead_minutes, count + len(onward))
+            choices[old, new] = legs.setdefault(wait, len(legs)) if mode.lead_minutes else term
+        if mode.lead_minutes:
+            onward.append(term)
+    return Routes(tuple(legs), choices, np.array(onward, np.int64))
+
+
+class Landing(NamedTuple):
+    """Where a leg that starts at some review comes to its stop."""
+
+    lags: Integers
+    """Reviews later."""
+    laws: Floats
+    """`[lag, node]`: the chance of stopping then, with that much more downtime."""
+    endings: Floats
+    """`[reviews left after this one, node]`: the chance that the period ends first."""
+
+
+def _kept_lags(count: int) -> Integers:
+    """Return 0, 1, 2... thinning by 15% a time, until at least `count` lags are covered."""
+    lags = [0]
+    while lags[-1] < count - 1:
+        lags.append(max(lags[-1] + 1, int(lags[-1] * 1.15)))
+    return np.array(lags)
+
+
+def reach(overall: Overall, reviews: int) -> int:
+    """Return how many reviews in a row may, with more than a negligible chance, be skipped."""
+    up = overall.up(np.arange(reviews + 1) * overall.review_minutes)
+    still_down = np.cumsum(series.reciprocal(up))
+    return int(np.argmax(np.append(still_down[1:], 0.0) < NEGLIGIBLE)) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """One mode's landings on one level."""
+
+    process: OnLevel | Overall
+    review_minutes: float
+    left_minutes: Floats
+    """The time left at each review, from the last back to the start."""
+    most_lags: int
+
+    @cached_property
+    def kept_lags(self) -> Integers:
+        """The lags, counted from the end of a hold, onto which the others are lumped."""
+        count = self.most_lags
+        if isinstance(self.process, OnLevel):
+            # Skipping more reviews than the level is long takes a separate outage for each.
+            step, _, size = self.process.level
+            chance = min(max(self.process.mode.unavailability, NEGLIGIBLE), 0.99)
+            spare = math.log(NEGLIGIBLE) / math.log(chance)
+            count = min(count, math.ceil(step * size / self.review_minutes + spare))
+        return _kept_lags(count)
+
+    @cached_property
+    def _ups(self) -> Floats:
+        return self.process.up(np.arange(self.kept_lags[-1] + 2) * self.review_minutes)
+
+    @cached_property
+    def _renewal(self) -> Floats:
+        return series.reciprocal(self._ups[:-1])
+
+    def landing(self, hold_minutes: float, first_gap_minutes: float) -> Landing:
+        """Return the landing of a leg whose next review is `first_gap_minutes` away."""
+        held = math.ceil(
+            (hold_minutes - first_gap_minutes - TOLERANCE_MINUTES) / self.review_minutes
+        )
+        held = min(max(held, 0), len(self.left_minutes))
+        kept, every = self.kept_lags, np.arange(self.kept_lags[-1] + 1)
+        ups = self._ups[1:]
+        if held or first_gap_minutes != self.review_minutes:
+            ups = self.process.up(first_gap_minutes + (held + every) * self.review_minutes)
+        laws = series.product(ups, self._renewal)
+        if isinstance(self.process, Overall):
+            laws[-1] += 1 - laws.sum()
+        shares = np.array([np.interp(every, kept, unit) for unit in np.eye(len(kept))])
+        lumped = np.zeros_like(laws)
+        lumped[kept] = shares @ laws
+        lags = kept + held + 1
+        endings = self.process.downtime(self.left_minutes[: lags[-1]])
+        if len(endings) > lags[0]:
+            endings[lags[0] :] -= series.product(endings[: -lags[0]], lumped)
+        return Landing(lags, lumped[kept], endings)

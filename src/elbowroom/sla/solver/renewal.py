@@ -1,0 +1,104 @@
+"""How one mode behaves, left alone, from a moment at which it is up.
+
+On the clock of time up, downtime is compound Poisson. So with p_n the law of n repairs,
+
+    P(up at t, with downtime x) = Σ_n Poisson(n; (t - x) / mttf) p_n(x),
+    P(downtime by t is at most x) = Σ_n Poisson(n; (t - x) / mttf) P_n(x)    (Takács, 1957).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from elbowroom.sla.model import ModeModel
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.solver import series
+from elbowroom.sla.solver.lattice import Level
+
+NEGLIGIBLE = 1e-10
+
+
+def most_failures(expected: float) -> int:
+    """Return a count that a Poisson variable of this mean all but never passes."""
+    return int(expected + 7 * math.sqrt(expected)) + 12
+
+
+@dataclass(frozen=True)
+class OnLevel:
+    """The laws above on a level's nodes, for repair times rounded to those nodes."""
+
+    mode: ModeModel
+    level: Level
+
+    def up(self, minutes: Floats) -> Floats:
+        """Return `[time, node]`: the chance of being up then, with that downtime."""
+        return self._mixed(minutes, 0.0, cumulative=False)
+
+    def downtime(self, minutes: Floats) -> Floats:
+        """Return `[time, node]`: the chance of that downtime by then, up or not.
+
+        The distribution function is averaged over each step, which keeps the mean.
+        """
+        step = self.level.step
+        inside = np.clip(minutes[:, None] / step - np.arange(self.level.size), 0.0, 1.0)
+        cdf = 1 - inside + inside * self._mixed(minutes, inside * step / 2, cumulative=True)
+        return np.diff(cdf, prepend=0.0)
+
+    def _mixed(self, minutes: Floats, shift: Floats | float, cumulative: bool) -> Floats:
+        step, _, size = self.level
+        single = np.diff(self.mode.repair.rounded_cdf(step, size), prepend=0.0)
+        # Failures whose repair rounds to nothing are thinned out, so that fewer terms are needed.
+        counted, single[0] = 1 - single[0], 0.0
+        minutes_up = np.maximum(minutes[:, None] - np.arange(size) * step - shift, 0.0)
+        expected = minutes_up * (counted / self.mode.mttf_minutes)
+        log_expected, length = np.log(np.maximum(expected, 1e-300)), series.padded(size)
+        spectrum, law = fft.rfft(single / max(counted, 1e-300), length), np.eye(1, size)[0]
+        total, most = np.zeros_like(expected), expected.max()
+        for count in range(most_failures(most)):
+            poisson = np.exp(count * log_expected - expected - math.lgamma(count + 1))
+            total += poisson * (np.cumsum(law) if cumulative else law)
+            law = fft.irfft(fft.rfft(law, length) * spectrum, length)[:size]
+            if law.sum() < 1e-14 or (count > most and poisson.max() * most < 1e-14):
+                break
+        return total
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The same laws summed over all downtimes: a level of one node that nothing overflows."""
+
+    mode: ModeModel
+    period_minutes: float
+    review_minutes: float
+
+    def up(self, minutes: Floats) -> Floats:
+        """Return `[time, 1]`: the chance of being up then."""
+        return 1 - np.interp(minutes, *self._unavailability)[:, None]
+
+    def downtime(self, minutes: Floats) -> Floats:
+        """Return `[time, 1]`: certainty."""
+        return np.ones((len(minutes), 1))
+
+    def expected_downtime(self, minutes: Floats) -> Floats:
+        """Return the mean downtime by each time."""
+        times, down = self._unavailability
+        totals = np.append(0.0, np.cumsum(down[1:] + down[:-1]) * times[1] / 2)
+        return np.interp(minutes, times, totals) + np.maximum(minutes - times[-1], 0) * down[-1]
+
+    @cached_property
+    def _unavailability(self) -> tuple[Floats, Floats]:
+        """Solve U(t) = ∫ (1 - U(s)) P(R > t - s) ds / mttf, until U has settled."""
+        repair, mean = self.mode.repair, self.mode.repair.mean_minutes
+        limits = max(mean, 1e-9) * 2.0 ** np.arange(40)
+        longest = limits[np.argmin(repair.limited_mean(limits) < mean * (1 - 1e-9))]
+        span = min(self.period_minutes, longest * (4 + 100 * self.mode.unavailability))
+        cells = int(np.clip(4 * span / min(self.review_minutes, max(mean, 1e-9)), 2**12, 2**15))
+        times = np.linspace(0.0, span, cells + 1)
+        weights = np.diff(repair.limited_mean(times))[:, None] / self.mode.mttf_minutes
+        head = 1 + weights[0, 0]
+        weights[0, 0] = head
+        up = np.cumsum(series.reciprocal(weights / head)) / head
+        return times, np.append(0.0, 1 - up)
