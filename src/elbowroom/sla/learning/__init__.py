@@ -1,0 +1,1 @@
+"""Learning an SLA policy from experience, and grading it against the optimum."""

@@ -1,0 +1,190 @@
+"""Training on a scenario, with each greedy policy graded against the optimum.
+
+Grades are only reported: the policy returned is always the last, whatever it scored.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from elbowroom import files
+from elbowroom.errors import InputError, suggest
+from elbowroom.learn import training
+from elbowroom.learn.learner import Learner
+from elbowroom.learn.settings import Settings
+from elbowroom.results import Progress, no_progress
+from elbowroom.sla.learning import checkpoint as checkpoints
+from elbowroom.sla.learning.checkpoint import Lesson, Point
+from elbowroom.sla.learning.problem import Grade, Problem, Storable, problem_of, regret_of
+from elbowroom.sla.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What one algorithm learned."""
+
+    algorithm: str
+    expected_cost: float
+    """Of the greedy policy."""
+    optimal_cost: float
+    regret: float
+    """`expected_cost` over `optimal_cost`, minus 1."""
+    breach_probability: float
+    standard_error: float
+    """Of `expected_cost`; zero where that is exact."""
+    steps: int
+    seconds: float
+    seed: int
+    settings: dict[str, Any]
+    curve: tuple[Point, ...]
+    policy: Storable | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Training(Learned):
+    """The cheapest of the policies learned, with all of them under `algorithms`."""
+
+    algorithms: dict[str, Learned]
+    problem: Problem = field(repr=False)
+    source: str = field(repr=False)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, after which a checkpoint was written."""
+
+
+def algorithm_named(typed: str) -> str:
+    """Return an algorithm's name, refusing one that is unknown or not installed."""
+    if (name := typed.strip().lower()) not in training.ALGORITHMS:
+        raise InputError(f'algo: "{typed}" is unknown; {suggest(name, training.ALGORITHMS)}')
+    training.require(name)
+    return name
+
+
+def _settings(problem: Problem, names: list[str], changes: Mapping[str, Any]) -> list[Settings]:
+    """Give each algorithm the changes that it knows; one that none knows is refused."""
+    defaults = [problem.defaults(name) for name in names]
+    known = {key for settings in defaults for key in type(settings).model_fields}
+    return [
+        settings.changed(
+            {
+                key: value
+                for key, value in changes.items()
+                if hasattr(settings, key) or key not in known
+            }
+        )
+        for settings in defaults
+    ]
+
+
+def train(
+    scenario: Scenario,
+    algorithm: str | Sequence[str] = "q",
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    points: int = 10,
+    checkpoint: files.StrPath | None = None,
+    progress: Progress = no_progress,
+) -> Training:
+    """Learn a policy with each of one or more of `q`, `dqn`, `reinforce` and `ppo`.
+
+    `settings` replace the scenario's defaults, and `points` is the length of the learning curve.
+    On Ctrl-C the work so far is written to `checkpoint`, for `resume_training`.
+    """
+    typed = [algorithm] if isinstance(algorithm, str) else algorithm
+    names = list(dict.fromkeys(map(algorithm_named, typed)))
+    if not names or seed < 0:
+        raise InputError("give at least one algorithm, and a seed of zero or more")
+    problem = problem_of(scenario)
+    chosen = _settings(problem, names, settings or {})
+    lessons = {one.algorithm: Lesson(one.model_dump(), seed) for one in chosen}
+    return _finish(scenario, problem, lessons, points, checkpoint, progress)
+
+
+def resume_training(
+    scenario: Scenario,
+    checkpoint: files.StrPath,
+    *,
+    points: int = 10,
+    progress: Progress = no_progress,
+) -> Training:
+    """Go on from a checkpoint, with its algorithms and settings. Ctrl-C writes it again."""
+    lessons = checkpoints.load(checkpoint, scenario)
+    return _finish(scenario, problem_of(scenario), lessons, points, checkpoint, progress)
+
+
+def _finish(
+    scenario: Scenario,
+    problem: Problem,
+    lessons: dict[str, Lesson],
+    points: int,
+    checkpoint: files.StrPath | None,
+    progress: Progress,
+) -> Training:
+    if not 1 <= points <= 1000:
+        raise InputError(f"points: {points} is out of range; give 1 to 1000")
+    files.check_writable(checkpoint)
+    learned: dict[str, Learned] = {}
+
+    def overall(share: float) -> None:
+        progress((len(learned) + share) / len(lessons))
+
+    try:
+        for name, lesson in lessons.items():
+            learned[name] = _study(problem, algorithm_named(name), lesson, points, overall)
+    except KeyboardInterrupt:
+        if checkpoint is None:
+            raise
+        checkpoints.save(checkpoint, scenario, lessons)
+        raise Interrupted from None
+    best = min(learned.values(), key=lambda one: one.expected_cost)
+    return Training(**vars(best), algorithms=learned, problem=problem, source=scenario.source)
+
+
+def _learner(problem: Problem, algorithm: str, lesson: Lesson) -> Learner[Any]:
+    settings = problem.defaults(algorithm).changed(lesson.settings)
+    learner = training.start(problem.task(settings), settings, lesson.seed, lesson.steps)
+    if lesson.arrays:
+        wanted = {name: array.shape for name, array in learner.arrays().items()}
+        if wanted != {name: array.shape for name, array in lesson.arrays.items()}:
+            raise InputError("the checkpoint no longer fits the scenario's rates; train afresh")
+        learner.restore(lesson.arrays)
+    return learner
+
+
+def _study(
+    problem: Problem, algorithm: str, lesson: Lesson, points: int, progress: Progress
+) -> Learned:
+    """Take a lesson to its end, keeping it up to date for a checkpoint."""
+    optimal_cost = problem.optimum().expected_cost
+    started = time.perf_counter()
+    learner = _learner(problem, algorithm, lesson)
+    grade: Grade | None = None
+    while grade is None or learner.done < 1:
+        try:
+            # Most is learned early, so the points lie closer together there.
+            training.run(learner, min((len(lesson.curve) + 1) / points, 1) ** 2, progress)
+        finally:
+            lesson.seconds += time.perf_counter() - started
+            lesson.steps, lesson.arrays = learner.steps, learner.arrays()
+        grade = problem.grade(learner.agent(), learner.settings)
+        regret = regret_of(grade.expected_cost, optimal_cost)
+        if not lesson.curve or lesson.curve[-1].steps < lesson.steps or learner.done < 1:
+            lesson.curve.append(Point(lesson.steps, lesson.seconds, grade.expected_cost, regret))
+        started = time.perf_counter()
+    return Learned(
+        algorithm=algorithm,
+        expected_cost=grade.expected_cost,
+        optimal_cost=optimal_cost,
+        regret=regret,
+        breach_probability=grade.breach_probability,
+        standard_error=grade.standard_error,
+        steps=lesson.steps,
+        seconds=lesson.seconds,
+        seed=lesson.seed,
+        settings=learner.settings.model_dump(),
+        curve=tuple(lesson.curve),
+        policy=grade.policy,
+    )
