@@ -73,7 +73,10 @@ def print_table(
         table.add_column(_printable(title), justify=side, overflow="fold")
     for row in rows:
         table.add_row(*map(_printable, row))
-    _console().print(table)
+    console = _console()
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 @contextmanager

@@ -1,1 +1,33 @@
-"""Downtime budgets."""
+"""Downtime budgets: describe a contract, then simulate, solve, learn, share and follow it."""
+
+from typing import TYPE_CHECKING
+
+from elbowroom import lazy
+
+if TYPE_CHECKING:
+    from elbowroom.sla.checking import validate as validate
+    from elbowroom.sla.model import Start as Start
+    from elbowroom.sla.planning import Plan as Plan
+    from elbowroom.sla.planning import plan as plan
+    from elbowroom.sla.planning import plan_all as plan_all
+    from elbowroom.sla.policy import Policy as Policy
+    from elbowroom.sla.policy import load_policy as load_policy
+    from elbowroom.sla.scenario import Scenario as Scenario
+    from elbowroom.sla.scenario import json_schema as json_schema
+    from elbowroom.sla.scenario import load as load
+    from elbowroom.sla.simulation import Simulation as Simulation
+    from elbowroom.sla.simulation import simulate as simulate
+    from elbowroom.sla.starting import init as init
+
+_HOMES = {
+    "checking": "validate",
+    "model": "Start",
+    "planning": "Plan plan plan_all",
+    "policy": "Policy load_policy",
+    "scenario": "Scenario json_schema load",
+    "simulation": "Simulation simulate",
+    "starting": "init",
+}
+__getattr__ = lazy.exports(
+    __name__, {name: home for home, names in _HOMES.items() for name in names.split()}
+)

@@ -2,7 +2,7 @@
 
 A function on the lattice is a sum with one term a level: the function held flat below the
 level's first point, less its value at the next level's first point, and zero from there on.
-Each term is convolved on its own evenly spaced nodes, and read off by interpolation at finer points.
+Each term is convolved on its own evenly spaced nodes, and interpolated at finer points.
 """
 
 from collections.abc import Sequence

@@ -1,0 +1,114 @@
+"""The page of `sla plan`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from elbowroom.report import frame
+from elbowroom.report.frame import Block, Bullets, Chart, Page, Table
+from elbowroom.report.sla import plan_tables, policy_map
+from elbowroom.sla import baselines
+from elbowroom.sla.planning import Plan
+from elbowroom.sla.runbook import likely_downtime
+from elbowroom.units import show_minutes, show_money, show_share
+
+_MOST_MAPS = 4
+
+
+def _maps(plan: Plan) -> Chart:
+    policy, names = plan.optimal.policy, plan.model.operator.mode_names
+    alike = bool((policy.cells == policy.cells[:, :1]).mean() > 0.995)
+    by_use = sorted(range(len(names)), key=lambda mode: -plan.optimal.time_in_mode[names[mode]])
+    shown = [0] if alike else sorted(by_use[:_MOST_MAPS])
+    budget, likely = plan.budget_minutes, likely_downtime(plan.optimal)
+    bounds = plan.model.penalty.thresholds
+    most = 1.2 * max(budget, *bounds[bounds < min(likely, 6 * budget)], 0.0) or likely or 1.0
+    with frame.drawing(3.8) as figure:
+        panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
+        for axes, running in zip(panels, shown, strict=True):
+            policy_map.draw_policy(axes, policy, running, most)
+            axes.set_title("" if alike else f"if in {names[running]}", fontsize=10)
+        policy_map.add_legend(figure, policy)
+        return frame.chart(figure, "The mode to choose at a review, by time and downtime so far.")
+
+
+def _comparison(plan: Plan) -> Chart:
+    outcomes, left = list(plan.policies.values()), np.zeros(len(plan.policies))
+    parts = {
+        "modes": [each.mode_cost for each in outcomes],
+        "penalty": [each.penalty for each in outcomes],
+        "changes of mode": [each.switch_cost for each in outcomes],
+    }
+    with frame.drawing(1.2 + 0.35 * len(outcomes)) as figure:
+        axes = figure.subplots()
+        for label, amounts in parts.items():
+            if any(amounts):
+                bars = axes.barh(range(len(outcomes)), amounts, left=left, label=label)
+                left = left + amounts
+        if left.any():
+            axes.bar_label(bars, [show_money(total) for total in left], padding=3)
+            figure.legend(loc="outside upper center", ncols=3)
+        axes.set_yticks(range(len(outcomes)), list(plan.policies))
+        axes.set(xlabel="expected cost a period", xlim=(0, 1.1 * left.max() or 1))
+        axes.xaxis.set_major_formatter(lambda amount, _: show_money(amount))
+        axes.invert_yaxis()
+        return frame.chart(figure, "The expected cost of each policy, and its parts.")
+
+
+def _distribution(plan: Plan) -> Chart:
+    fixed = sorted(baselines.fixed_names(plan.model), key=lambda n: plan.policies[n].expected_cost)
+    names, shares = ["optimal", *fixed[:4]], np.linspace(0, 0.998, 1000)
+    curves = [np.quantile(plan.policies[name].simulated_costs, shares) for name in names]
+    with frame.drawing() as figure:
+        axes = figure.subplots()
+        right = 1.05 * max(curves[0][-1], *(curve[950] for curve in curves)) or 1
+        for name, costs in zip(names, curves, strict=True):
+            width = 3 if name == "optimal" else 1.5
+            axes.step(
+                [0, *costs, right], [0, *shares, shares[-1]], where="post", lw=width, label=name
+            )
+        axes.set(
+            xlabel="cost of a period", ylabel="share of periods at or under it", xlim=(0, right)
+        )
+        axes.xaxis.set_major_formatter(lambda amount, _: show_money(amount))
+        axes.yaxis.set_major_formatter("{x:.0%}")
+        axes.legend(loc="lower right")
+        return frame.chart(figure, "The distribution of a period's cost, from simulated periods.")
+
+
+def page(plan: Plan) -> Page:
+    """Return the policy map, the runbook, the comparison and the distribution of cost."""
+    best = plan.optimal
+    credits: list[Block] = ["The chance that each credit is the one owed:"]
+    credits.append(Table(*plan_tables.tiers(plan)))
+    method = (
+        "Expected costs and chances are computed, not sampled, on a lattice of "
+        f"{plan.lattice_points:,} downtimes; halving its step last moved a cost by at most "
+        f"{show_share(plan.lattice_cost_change)}. Failures come at random at each mode's rate."
+    )
+    return Page(
+        f"Plan for {plan.model.operator.name}",
+        f"{Path(plan.model.source).name}: {plan_tables.terms(plan.model)}",
+        [
+            ("Expected cost a period", show_money(best.expected_cost)),
+            ("Chance of a breach", show_share(best.breach_probability)),
+            ("95th percentile of cost", show_money(best.cost_quantiles["p95"])),
+            ("Expected downtime", show_minutes(best.expected_downtime_minutes)),
+        ],
+        [
+            (
+                "What to do",
+                [plan.verdict, *plan.notes, Bullets([r.text for r in plan.runbook]), _maps(plan)],
+            ),
+            ("Policies compared", [_comparison(plan), Table(*plan_tables.policies(plan))]),
+            (
+                "How much a period may cost",
+                [
+                    _distribution(plan),
+                    Table(*plan_tables.quantiles(plan)),
+                    *(credits if best.tiers else []),
+                ],
+            ),
+            ("What was assumed", [Table(*plan_tables.modes(plan.model)), method]),
+        ],
+    )

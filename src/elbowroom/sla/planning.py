@@ -1,0 +1,159 @@
+"""`sla plan`: the optimal policy beside the simple ones, and how to follow it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from elbowroom import units
+from elbowroom.learn.workers import run_all
+from elbowroom.results import Progress, no_progress
+from elbowroom.sla import baselines, risk
+from elbowroom.sla.model import Model
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.policy import Policy
+from elbowroom.sla.runbook import Rule, runbook
+from elbowroom.sla.scenario import Scenario
+from elbowroom.sla.simulation import simulate_policy
+from elbowroom.sla.solver import Evaluation, solve
+
+AS_GOOD = 0.002
+"""A simple policy that costs no more than this share above the optimum is as good."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(Evaluation):
+    """A policy's exact evaluation, with the quantiles of its cost from simulated periods."""
+
+    cost_quantiles: dict[str, float]
+    simulated_periods: int
+    simulated_costs: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What each policy comes to over one period."""
+
+    period_minutes: float
+    budget_minutes: float
+    policies: dict[str, Outcome]
+    """`optimal`, and the baselines. Under a limit on risk, also `unconstrained`."""
+    as_good: tuple[str, ...]
+    """The simple policies that are as good as `optimal`, simplest first."""
+    max_breach: float | None
+    runbook: tuple[Rule, ...]
+    notes: tuple[str, ...]
+    lattice_points: int
+    lattice_cost_change: float
+    """The largest relative change in a cost when the lattice was last halved."""
+    model: Model = field(repr=False)
+
+    @property
+    def optimal(self) -> Outcome:
+        """The cheapest policy, within `max_breach` if that was given."""
+        return self.policies["optimal"]
+
+    @property
+    def verdict(self) -> str:
+        """Say what the optimum saves, or that a simple policy does as well."""
+        limit = "" if self.max_breach is None else " within the limit on risk"
+        if self.as_good:
+            return f"The simple policy {self.as_good[0]} is as good as the optimum{limit}."
+        fixed = baselines.fixed_names(self.model)
+        costs = {
+            name: self.policies[name].expected_cost
+            for name in fixed
+            if self.policies[name].breach_probability <= (self.max_breach or 1.0)
+        }
+        if not costs:
+            return "No fixed mode stays within the limit on risk."
+        best = min(costs, key=costs.__getitem__)
+        saved = costs[best] - self.optimal.expected_cost
+        return (
+            f"The optimal policy saves {units.show_money(saved)} a period "
+            f"({saved / costs[best]:.1%}) against the best fixed mode{limit}, {best}."
+        )
+
+
+def _outcome(evaluation: Evaluation, seed: int) -> Outcome:
+    model, policy = evaluation.policy.model, evaluation.policy
+    failures = model.period_minutes / min(mode.mttf_minutes for mode in model.operator.modes)
+    stepping = policy.is_random or any(
+        m.lead_minutes + m.term_minutes for m in model.operator.modes
+    )
+    periods = min(max(int(3e6 / (1 + failures + model.reviews * stepping)), 200), 100_000)
+    played = simulate_policy(model, policy, periods, seed)
+    return Outcome(
+        **vars(evaluation),
+        cost_quantiles=played.cost_quantiles,
+        simulated_periods=periods,
+        simulated_costs=played.costs,
+    )
+
+
+def _rounding_notes(model: Model) -> tuple[str, ...]:
+    review = model.review_minutes
+    return tuple(
+        f"Modes change only at reviews, so the lead time of {mode.name} counts as "
+        f"{units.show_minutes(math.ceil(mode.lead_minutes / review) * review)}."
+        for mode in model.operator.modes
+        if abs(math.remainder(mode.lead_minutes, review)) > 1e-6
+    )
+
+
+def plan_model(model: Model, max_breach: float | None = None, seed: int = 0) -> Plan:
+    """Plan one operator's period."""
+    optimum = solve(model)
+    solver = optimum.solver
+    simple = dict(zip(baselines.fixed_names(model), optimum.fixed, strict=True))
+    for name in baselines.ONE_SHIFT:
+        simple[name] = solver.evaluate(baselines.one_shift(solver, name))
+    # A fixed mode is evaluated in one step, so it may undercut its twin by the lattice's error.
+    cheapest = min(optimum.evaluation, *simple.values(), key=lambda each: each.expected_cost)
+    best = {"optimal": cheapest}
+    if max_breach is not None and cheapest.breach_probability > max_breach:
+        within = risk.cheapest_within(optimum, max_breach, simple.values())
+        best = {"optimal": within, "unconstrained": cheapest}
+    as_good = tuple(
+        name
+        for name, each in simple.items()
+        if each.expected_cost <= best["optimal"].expected_cost * (1 + AS_GOOD) + 1e-9
+        and (max_breach is None or each.breach_probability <= max_breach)
+    )
+    evaluations = best | simple | {"random": solver.evaluate(Policy.random(model))}
+    return Plan(
+        period_minutes=model.period_minutes,
+        budget_minutes=model.penalty.budget_minutes,
+        policies={name: _outcome(each, seed) for name, each in evaluations.items()},
+        as_good=as_good,
+        max_breach=max_breach,
+        runbook=runbook(best["optimal"]),
+        notes=_rounding_notes(model),
+        lattice_points=len(solver.problem.downtimes),
+        lattice_cost_change=optimum.cost_change,
+        model=model,
+    )
+
+
+def plan(scenario: Scenario, *, max_breach: float | str | None = None, seed: int = 0) -> Plan:
+    """Find the cheapest policy, with a chance of a breach of at most `max_breach` if given.
+
+    Only the quantiles of cost depend on the seed.
+    """
+    limit = None if max_breach is None else units.share(max_breach)
+    return plan_model(scenario.model, limit, seed)
+
+
+def plan_all(
+    scenarios: Sequence[Scenario],
+    *,
+    max_breach: float | str | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> list[Plan]:
+    """Plan several scenarios, on this machine's cores or on a Dask cluster."""
+    for scenario in scenarios:
+        _ = scenario.model  # logs are read here, as a worker may not see the files
+    work = partial(plan, max_breach=max_breach, seed=seed)
+    return run_all(work, scenarios, scheduler, progress)
