@@ -1,5 +1,7 @@
 """What the learned controller sees: ratios that mean the same at any rate, size or poll."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -68,7 +70,7 @@ class Features:
         self._watermark = np.zeros(count)
         self._watermarks_moved = True
 
-    def _watermark_signals(self, watermark: Floats, line_bytes: Floats) -> list[Floats]:
+    def _watermark_signals(self, watermark: Floats, line_bytes: Floats) -> list[Any]:
         """A watermark counts only while the device's refresh at every interval."""
         present = watermark >= 0
         watermark = np.where(present, watermark, self._watermark)
@@ -100,7 +102,7 @@ class Features:
         """Take an interval. Return `[queue, feature]`, and the queues of which it told anything."""
         port, pool_bytes = self._layout.port, self._pool_bytes
         counts = np.array([interval.sent_bytes, interval.sent_frames, interval.dropped_frames])
-        known = ((counts >= 0) & (counts < np.inf)).all(axis=0) & (interval.seconds > 0)
+        known = ((counts >= 0) & (counts < np.inf) & (interval.seconds > 0)).prod(axis=0) > 0
         sent_bytes, sent_frames, dropped = np.where(known, counts, 0)
         line_bytes = np.maximum(self._layout.rate_bps * interval.seconds / 8, 1)
         frame_bytes = (sent_bytes + _USUAL_FRAME_BYTES) / (sent_frames + 1)

@@ -43,10 +43,10 @@ class Knobs:
         self._members = np.bincount(self._group)[self._group]
         self._found_reserved: Integers | None = None
 
-    def _over_group(self, values: Any) -> Floats:
+    def _over_group(self, values: Any) -> Any:
         return np.bincount(self._group, values)[self._group]
 
-    def _over_pool(self, values: Any) -> Floats:
+    def _over_pool(self, values: Any) -> Any:
         return np.bincount(self._layout.pool, values)[self._layout.pool]
 
     def _left_by(self, sizes: Integers) -> Floats:

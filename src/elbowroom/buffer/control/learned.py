@@ -58,7 +58,7 @@ class Policy:
 
     def save(self, path: files.StrPath) -> None:
         """Write a policy file."""
-        arrays = {**self.network.weights, "dials": self.dials}
+        arrays: dict[str, NDArray[Any]] = {**self.network.weights, "dials": self.dials}
         policy_file.PolicyFile(KIND, SCHEMA, self.training, arrays).save(path)
 
 

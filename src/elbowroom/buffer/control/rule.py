@@ -5,7 +5,8 @@ It is hard to beat while senders ignore loss, and starves those that back off.
 
 import numpy as np
 
-from elbowroom.buffer.control.knobs import Knobs, Wishes
+from elbowroom.buffer.control.choices import wish_for
+from elbowroom.buffer.control.knobs import Knobs
 from elbowroom.buffer.device import Controller, Decision, Interval, Layout, Settings
 
 BUSY = 0.97
@@ -18,10 +19,7 @@ def rule(layout: Layout) -> Controller:
     def decide(interval: Interval, settings: Settings) -> Decision:
         load = np.nan_to_num(interval.sent_bytes) * 8 / (layout.rate_bps * interval.seconds)
         busy = np.bincount(layout.port, load)[layout.port] > BUSY
-        log_alpha = np.where(busy, -4.0, 3.0)
-        known = ~np.isnan(interval.sent_bytes)
-        claim = np.exp2(log_alpha) / (8 * len(busy)) * ("alpha" not in layout.knobs)
-        wishes = Wishes(known, log_alpha, np.ones(len(busy)), claim)
+        wishes = wish_for(layout, ~np.isnan(interval.sent_bytes), np.where(busy, -4.0, 3.0))
         reasons = tuple("port busy" if one else "port not busy" for one in busy.tolist())
         return Decision(knobs.turn(settings, wishes), reasons)
 

@@ -5,6 +5,7 @@ it is, and a frame that fits even so is admitted at once. Only before a drop do 
 ports catch up too. The outcome is that of playing every event in order, a departure first at a tie.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from elbowroom.buffer.switch.state import (
     TIME_SHIFT,
     Chip,
 )
-from elbowroom.buffer.switch.uncounted import uncounted
+from elbowroom.kernels import helper, kernel
 
 CONGESTED = 0.9
 """ABM counts a queue as congested from this share of its threshold."""
@@ -31,8 +32,8 @@ _SIZE_MASK = 2**QUEUE_SHIFT - 1
 _QUEUE_MASK = 2 ** (TIME_SHIFT - QUEUE_SHIFT) - 1
 
 
-@uncounted
-def _resize(queue: Any, pool: Any, change: int) -> None:
+@helper
+def _resize(queue: Any, pool: Any, change: Any) -> None:
     """Change a queue's length; only what lies past its reservation comes from the shared pool."""
     before = max(queue.length, queue.reserved)
     queue.length += change
@@ -40,24 +41,24 @@ def _resize(queue: Any, pool: Any, change: int) -> None:
     pool.unused -= change
 
 
-@uncounted
+@helper
 def _free(header: Any, frame: Any, slot: int) -> None:
     frame.next, header.free_frame = header.free_frame, slot
     header.free_frames += 1
 
 
-@uncounted
+@helper
 def _line_time(port: Any, size: int) -> int:
     return int(size * port.ticks_per_byte + 0.5)
 
 
-@uncounted
-def _next_queue(chip: Chip, port: Any, first: int) -> int:
+@helper
+def _next_queue(chip: Chip, port: Any, first: int) -> np.uint32:
     """Among the highest backlogged priority, each queue sends its weight in frames per round."""
     contenders = chip.contenders[port.backlogged]
     if not contenders & port.credited:
         port.credited |= contenders
-    index = first + _LOWEST_BIT[contenders & port.credited]
+    index = np.uint32(first + _LOWEST_BIT[np.uint8(contenders & port.credited)])
     queue = chip.queues[index]
     queue.credit -= 1
     if queue.credit == 0:
@@ -66,7 +67,7 @@ def _next_queue(chip: Chip, port: Any, first: int) -> int:
     return index
 
 
-@uncounted
+@helper
 def _note_for_abm(chip: Chip, port: Any, queue: Any, first: int, size: int) -> None:
     if queue.length < queue.congested_above:
         queue.congested_above = 0
@@ -79,7 +80,7 @@ def _note_for_abm(chip: Chip, port: Any, queue: Any, first: int, size: int) -> N
             chip.queues[index].recent_bytes >>= 1
 
 
-@uncounted
+@helper
 def _acknowledge(chip: Chip, slot: int, now: int) -> None:
     """Send a frame that has left its port back to its sender."""
     frame = chip.frames[slot]
@@ -93,17 +94,17 @@ def _acknowledge(chip: Chip, slot: int, now: int) -> None:
     flow.tail = slot
 
 
-@uncounted
+@helper
 def _drain(chip: Chip, port_index: int, now: int) -> None:
     """Play a port's departures up to now. A frame keeps its cells until its last bit has left."""
-    header, port = chip.header[0], chip.ports[port_index]
-    first = port_index * header.queues_per_port
+    header, port = chip.header[0], chip.ports[np.uint32(port_index)]
+    first = np.int64(port_index) * header.queues_per_port
     while port.done <= now:
         queue = chip.queues[port.serving]
         slot = queue.head
         frame = chip.frames[slot]
         queue.head = frame.next
-        _resize(queue, chip.pools[queue.pool], -frame.cells)
+        _resize(queue, chip.pools[queue.pool], -np.int64(frame.cells))
         queue.sent_frames += 1
         queue.sent_bytes += frame.size
         queue.total_delay += port.done - frame.time
@@ -115,7 +116,7 @@ def _drain(chip: Chip, port_index: int, now: int) -> None:
         else:
             queue.tcp_bytes += frame.size
             _acknowledge(chip, slot, port.done)
-        port.backlogged &= ~(queue.bit * (queue.length == 0))
+        port.backlogged &= ~(np.int64(queue.bit) * (queue.length == 0))
         if not port.backlogged:
             port.done = NEVER
             break
@@ -124,14 +125,14 @@ def _drain(chip: Chip, port_index: int, now: int) -> None:
         port.done += _line_time(port, chip.frames[chip.queues[port.serving].head].size)
 
 
-@uncounted
+@helper
 def _drain_ports(chip: Chip, first: int, count: int, now: int) -> None:
     for port_index in range(first, first + count):
-        if chip.ports[port_index].done <= now:
+        if chip.ports[np.uint32(port_index)].done <= now:
             _drain(chip, port_index, now)
 
 
-@uncounted
+@helper
 def _abm_share(header: Any, queue: Any, port: Any, congested: int) -> float:
     """Return ABM's factor on α: the queue's share of its port, over its priority's congested."""
     share = 1.0
@@ -140,7 +141,7 @@ def _abm_share(header: Any, queue: Any, port: Any, congested: int) -> float:
     return share / (congested + (queue.congested_above == 0))
 
 
-@uncounted
+@helper
 def _fits(queue: Any, pool: Any, cells: int, alpha: float) -> bool:
     shared, free = queue.length - queue.reserved, pool.free
     within_reservation = (shared + cells <= 0) & (cells <= pool.unused)
@@ -148,30 +149,30 @@ def _fits(queue: Any, pool: Any, cells: int, alpha: float) -> bool:
     return (within_reservation | within_threshold) & (queue.length + cells <= queue.limit)
 
 
-@uncounted
+@helper
 def _admits(chip: Chip, queue: Any, cells: int, now: int) -> bool:
     header, pool = chip.header[0], chip.pools[queue.pool]
     port, alpha = chip.ports[queue.port], queue.alpha
     if header.admission == ABM:
         alpha *= CONGESTED * _abm_share(header, queue, port, chip.congested[queue.rank])
-    if _fits(queue, pool, cells, alpha):
+    if _fits(queue, pool, cells, alpha) and not queue.congested_above:
         return True
     if queue.length + cells > queue.limit:
         return False
-    _drain_ports(chip, queue.pool * header.ports_per_pool, header.ports_per_pool, now)
+    _drain_ports(chip, np.int64(queue.pool) * header.ports_per_pool, header.ports_per_pool, now)
     if header.admission == ABM:
         alpha = queue.alpha * _abm_share(header, queue, port, chip.congested[queue.rank])
-        mark = max(queue.reserved + int(CONGESTED * alpha * pool.free), 1)
+        mark = max(queue.reserved + math.ceil(CONGESTED * alpha * pool.free), 1)
         chip.congested[queue.rank] += (queue.length >= mark) - (queue.congested_above > 0)
         queue.congested_above = mark if queue.length >= mark else 0
     return header.admission == PUSH_OUT or _fits(queue, pool, cells, alpha)
 
 
-@uncounted
+@helper
 def _push_out(chip: Chip, arriving: int, cells: int, now: int) -> bool:
     """Evict the longest queues' last frames until a frame fits; False if it is itself evicted."""
     header, queue = chip.header[0], chip.queues[arriving]
-    pool, count = chip.pools[queue.pool], header.ports_per_pool * header.queues_per_port
+    pool, count = chip.pools[queue.pool], np.int64(header.ports_per_pool) * header.queues_per_port
     while not _fits(queue, pool, cells, np.inf):
         longest, most = arriving, queue.length + cells - queue.reserved
         for index in range(queue.pool * count, (queue.pool + 1) * count):
@@ -186,16 +187,16 @@ def _push_out(chip: Chip, arriving: int, cells: int, now: int) -> bool:
         frame = chip.frames[slot]
         victim.tail = frame.previous
         victim.dropped_frames += 1
-        _resize(victim, pool, -frame.cells)
+        _resize(victim, pool, -np.int64(frame.cells))
         if frame.flow != NONE:
             senders.lose(header, chip.flows, chip.heap, frame.flow, now)
         _free(header, frame, slot)
     return True
 
 
-@uncounted
+@helper
 def _arrive(chip: Chip, now: int, index: int, size: int, flow: int, sequence: int) -> None:
-    header, queue = chip.header[0], chip.queues[index]
+    header, queue = chip.header[0], chip.queues[np.uint32(index)]
     port = chip.ports[queue.port]
     cells = size if header.cell == 1 else (size + header.cell - 1) // header.cell * header.cell
     queue.offered_frames += 1
@@ -226,7 +227,7 @@ def _arrive(chip: Chip, now: int, index: int, size: int, flow: int, sequence: in
     queue.peak = max(queue.peak, queue.length)
 
 
-@uncounted
+@kernel
 def advance(chip: Chip, arrivals: Any, start: int, cursor: int, until: int) -> int:
     """Play a window's arrivals from `cursor`, and all senders, up to `until`; return the cursor.
 
@@ -238,7 +239,9 @@ def advance(chip: Chip, arrivals: Any, start: int, cursor: int, until: int) -> i
     sending = now = flow = index = size = sequence = 0
     while sending or header.free_frames > senders.MAX_BURST:
         wakes = chip.flows[chip.heap[0]].wake if header.waking else NEVER
-        arrives = start + (arrivals[cursor] >> TIME_SHIFT) if cursor < len(arrivals) else NEVER
+        arrives = (
+            start + (arrivals[np.uint64(cursor)] >> TIME_SHIFT) if cursor < len(arrivals) else NEVER
+        )
         if sending:
             sending -= 1
             sender = chip.flows[flow]
@@ -247,9 +250,9 @@ def advance(chip: Chip, arrivals: Any, start: int, cursor: int, until: int) -> i
             sender.sent += 1
         elif arrives < horizon and arrives <= wakes:
             now, flow = arrives, NONE
-            index = arrivals[cursor] >> QUEUE_SHIFT & _QUEUE_MASK
-            size = arrivals[cursor] & _SIZE_MASK
-            chip.queues[index].open_loop_bytes += size
+            index = arrivals[np.uint64(cursor)] >> QUEUE_SHIFT & _QUEUE_MASK
+            size = arrivals[np.uint64(cursor)] & _SIZE_MASK
+            chip.queues[np.uint32(index)].open_loop_bytes += size
             cursor += 1
         elif wakes < horizon:
             now, flow = wakes, chip.heap[0]

@@ -14,7 +14,6 @@ from elbowroom.buffer.switch.sizes import MAX_BURST_BYTES, FrameSizes
 from elbowroom.buffer.switch.sources import OneOrMore, Rate, between
 from elbowroom.buffer.switch.traces import Frames, read_trace
 from elbowroom.documents import AnyCase, Bytes, PlacedError, Seconds, Spec
-from elbowroom.errors import InputError, suggest
 
 MAX_PORTS = 64
 MAX_QUEUES = 8
@@ -128,7 +127,7 @@ class Scenario(Spec):
 
     version: Literal[1] = 1
     switch: Switch
-    frame: FrameSizes = Field("1500B", validate_default=True)  # type: ignore[assignment]
+    frame: FrameSizes = Field("1500B", validate_default=True)
     duration: Period
     poll: Period = 0.1
     watermark: Annotated[Period | None, _NoneWord] = 0.0
@@ -243,11 +242,3 @@ def load(path: files.StrPath) -> Scenario:
 def build(source: str = "scenario", **keys: Any) -> Scenario:
     """Check a scenario given as the keys of its file; errors name it as `source`."""
     return documents.validate(Scenario, keys, source, sources.UNION_TAGS)
-
-
-def example(name: str) -> str:
-    """Return the text of a bundled scenario."""
-    known = sorted(path.stem for path in (files.EXAMPLES / "buffer").glob("*.yaml"))
-    if name not in known:
-        raise InputError(f'there is no example "{name}"; {suggest(name, known)}')
-    return (files.EXAMPLES / "buffer" / f"{name}.yaml").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ halves the window, once per window. A flow that loses all it has in flight times
 from typing import Any
 
 from elbowroom.buffer.switch.state import NEVER, NONE, SECOND
-from elbowroom.buffer.switch.uncounted import uncounted
+from elbowroom.kernels import helper
 
 INITIAL_WINDOW = 10
 MAX_BURST = 10
@@ -17,7 +17,7 @@ SHORTEST_TIMEOUT = SECOND // 200
 SEQUENCE_MASK = 2**31 - 1
 
 
-@uncounted
+@helper
 def schedule(header: Any, flows: Any, heap: Any, index: int, time: int) -> None:
     """Put a flow that is not in the heap into it."""
     flows[index].wake = time
@@ -29,7 +29,7 @@ def schedule(header: Any, flows: Any, heap: Any, index: int, time: int) -> None:
     heap[place] = index
 
 
-@uncounted
+@helper
 def _sink(header: Any, flows: Any, heap: Any, index: int) -> None:
     """Put a flow in the place of the heap's first."""
     place, child = 0, 1
@@ -43,12 +43,12 @@ def _sink(header: Any, flows: Any, heap: Any, index: int) -> None:
     heap[place] = index
 
 
-@uncounted
+@helper
 def _timeout(flow: Any, now: int) -> int:
     return now + max(TIMEOUT_ROUND_TRIPS * flow.rtt, SHORTEST_TIMEOUT)
 
 
-@uncounted
+@helper
 def lose(header: Any, flows: Any, heap: Any, index: int, now: int) -> None:
     """Note that one of a flow's frames was dropped. Its sender finds out later."""
     flows[index].alive -= 1
@@ -56,7 +56,7 @@ def lose(header: Any, flows: Any, heap: Any, index: int, now: int) -> None:
         schedule(header, flows, heap, index, _timeout(flows[index], now))
 
 
-@uncounted
+@helper
 def _hear(flow: Any, sequence: int) -> None:
     """Take an acknowledgement."""
     missing = (sequence - flow.heard) & SEQUENCE_MASK
@@ -70,7 +70,7 @@ def _hear(flow: Any, sequence: int) -> None:
         flow.window += 1.0 if flow.window < flow.threshold else 1.0 / flow.window
 
 
-@uncounted
+@helper
 def _restart(flow: Any) -> None:
     """Start, or start again after a timeout."""
     flow.threshold = max(flow.window / 2, 2.0) if flow.sent else NEVER
@@ -78,7 +78,7 @@ def _restart(flow: Any) -> None:
     flow.heard = flow.recovery = flow.sent
 
 
-@uncounted
+@helper
 def wake(header: Any, frames: Any, flows: Any, heap: Any) -> int:
     """Play the heap's first event, and return how many frames its flow now sends."""
     index = heap[0]

@@ -32,6 +32,7 @@ def _empty_chip(scenario: Scenario, admission: int, pools: int) -> state.Chip:
     header["lookahead"] = min(map(ticks, scenario.round_trips_seconds), default=NEVER)
     ports = np.zeros(switch.ports, state.PORT)
     ports["done"], ports["ticks_per_byte"] = NEVER, 8 * SECOND / switch.rates_bps
+    ports["credited"] = 2**switch.queues - 1
     queues = np.zeros(len(layout.port), state.QUEUE)
     queues["port"], queues["pool"] = layout.port, layout.port * pools // switch.ports
     queues["bit"] = switch.per_queue(1 << np.arange(switch.queues))
@@ -44,7 +45,7 @@ def _empty_chip(scenario: Scenario, admission: int, pools: int) -> state.Chip:
         queues,
         frames=np.zeros(0, state.FRAME),
         flows=np.zeros(0, state.FLOW),
-        heap=np.zeros(0, np.int64),
+        heap=np.zeros(0, np.uint32),
         congested=np.zeros(pools * MAX_QUEUES, np.int64),
         contenders=_contenders(layout.priority[: switch.queues] * (switch.scheduler == "strict")),
     )
@@ -162,4 +163,4 @@ class Simulator:
         header["waking"] = len(waking)
         # A sorted list is a heap.
         heap = np.resize(waking[flows["wake"][waking].argsort(kind="stable")], len(flows))
-        self._chip = self._chip._replace(flows=flows, heap=heap)
+        self._chip = self._chip._replace(flows=flows, heap=heap.astype(np.uint32))

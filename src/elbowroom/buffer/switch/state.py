@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 SECOND = 10**12
 NEVER = 2**62
-NONE = -1
+NONE = 2**31 - 1
 
 QUEUE_SHIFT = 14
 TIME_SHIFT = 23
@@ -24,40 +24,42 @@ def ticks(seconds: float) -> int:
     return min(round(seconds * SECOND), NEVER)
 
 
-def _record(integers: str, floats: str = "") -> np.dtype[Any]:
-    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
-    return np.dtype(fields, align=True)
+def _record(integers: str = "", floats: str = "", indices: str = "") -> np.dtype[Any]:
+    """Indices are unsigned and records a power of two long, which shortens every look-up."""
+    kinds = {"i8": integers, "f8": floats, "u4": indices}
+    fields = np.dtype([(name, kind) for kind, names in kinds.items() for name in names.split()])
+    size = 1 << (fields.itemsize - 1).bit_length()
+    formats = [fields[name] for name in fields.names or ()]
+    return np.dtype({"names": fields.names, "formats": formats, "itemsize": size}, align=True)  # type: ignore[call-overload]
 
 
 CHIP = _record(
-    "now admission cell queues_per_port ports_per_pool lookahead free_frame free_frames waking"
+    "now admission cell lookahead free_frames waking",
+    indices="queues_per_port ports_per_pool free_frame",
 )
 """`lookahead` is the shortest round trip; `waking` counts the flows in the heap."""
 
 POOL = _record("free unused")
 """What is left of the shared part, and of the whole. A new reservation may overdraw the first."""
 
-PORT = _record("done serving backlogged credited recent_bytes", "ticks_per_byte")
+PORT = _record("done recent_bytes", "ticks_per_byte", "serving backlogged credited")
 """`done` is when the frame on the line ends. `backlogged` and `credited` have a bit per queue."""
 
 QUEUE = _record(
-    "port pool bit head tail length reserved limit peak weight credit "
-    "offered_frames open_loop_bytes sent_frames sent_bytes dropped_frames tcp_bytes "
-    "longest_delay rank recent_bytes congested_above",
+    "length reserved limit peak offered_frames open_loop_bytes sent_frames sent_bytes "
+    "dropped_frames tcp_bytes longest_delay recent_bytes congested_above weight credit",
     "alpha total_delay",
+    "port pool bit head tail rank",
 )
 """`rank` indexes the counts of congested queues, which ABM keeps per pool and priority."""
 
-FRAME = np.dtype(
-    [("time", "i8")]
-    + [(name, "i4") for name in ("next", "previous", "flow", "sequence")]
-    + [(name, "i4") for name in ("size", "cells")],
-    align=True,
-)
-"""A link of a queue, a flow's returning acknowledgements, or the free list."""
+FRAME = _record("time", indices="next previous flow sequence size cells")
+"""A link of a queue, of a flow's returning acknowledgements, or of the free list."""
 
 FLOW = _record(
-    "wake queue rtt frame_bytes left stop head tail alive sent heard recovery", "window threshold"
+    "wake rtt frame_bytes left stop alive sent heard recovery",
+    "window threshold",
+    "queue head tail",
 )
 """`left` counts frames yet to deliver, and `alive` those queued or being acknowledged.
 
@@ -75,7 +77,7 @@ class Chip(NamedTuple):
     queues: NDArray[Any]
     frames: NDArray[Any]
     flows: NDArray[Any]
-    heap: NDArray[np.int64]
+    heap: NDArray[np.uint32]
     """Flows by the time they next wake."""
     congested: NDArray[np.int64]
     contenders: NDArray[np.int64]

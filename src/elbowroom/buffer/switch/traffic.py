@@ -134,7 +134,8 @@ class _Trains(_Source):
         if isinstance(self.spec, sources.Flows):
             sizes = self.flow_sizes(len(trains))
         else:
-            sizes = self.rng.uniform(*self.spec.size.ends(self.switch.buffer), len(trains))
+            least, most = self.spec.size.ends(self.switch.buffer)
+            sizes = self.rng.uniform(least, most, len(trains))
         frame_bytes = self.sizes.mean()
         trains["queue"] = queues.repeat(senders)
         rates = self.spec.rate or self.switch.rates_bps[trains["queue"] // self.switch.queues]

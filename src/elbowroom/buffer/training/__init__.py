@@ -1,0 +1,1 @@
+"""Training the learned controller on simulated switches."""

@@ -1,0 +1,82 @@
+"""Comparisons and grades as words and table cells, for the terminal and the page alike."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from elbowroom import units
+
+if TYPE_CHECKING:
+    from elbowroom.buffer.switch.comparison import Comparison
+    from elbowroom.buffer.switch.evaluation import Grade
+
+Cells = tuple[list[str], list[list[str]]]
+
+
+def show_rate(bits_per_second: float) -> str:
+    """Write a rate in the unit that suits it."""
+    if bits_per_second >= 1e9:
+        return f"{bits_per_second / 1e9:#.4g} Gbit/s"
+    return f"{bits_per_second / 1e6:.4g} Mbit/s"
+
+
+def show_delay(seconds: float) -> str:
+    """Write a delay, or a dash if no frame was sent."""
+    if math.isnan(seconds):
+        return "-"
+    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
+
+
+def show_alpha(scheme: str) -> str:
+    """Write `dt:0.25` as `α = 1/4`."""
+    alpha = float(scheme.removeprefix("dt:"))
+    return f"α = {alpha:g}" if alpha >= 1 else f"α = 1/{1 / alpha:g}"
+
+
+def scheme_table(comparison: "Comparison") -> Cells:
+    """Return a header, and a row per scheme."""
+    backs_off = math.isnan(comparison.floor)
+    header = ["Scheme", "Loss", "TCP goodput" if backs_off else "Avoidable loss"]
+    return [*header, "Goodput", "Mean delay"], [
+        [
+            name + (" (best α)" if name == comparison.best_alpha else ""),
+            units.show_share(result.loss),
+            show_rate(result.tcp_goodput_bps)
+            if backs_off
+            else units.show_share(result.avoidable_loss),
+            show_rate(result.goodput_bps),
+            show_delay(result.mean_delay_seconds),
+        ]
+        for name, result in comparison.schemes.items()
+    ]
+
+
+def findings(comparison: "Comparison") -> list[str]:
+    """Return what the table comes to."""
+    learned, best = comparison.schemes["learned"], comparison.schemes[comparison.best_alpha]
+    rival = f"the best fixed threshold ({show_alpha(comparison.best_alpha)})"
+    if math.isnan(comparison.floor):
+        return [
+            "Some senders back off, so schemes are offered different frames: compare goodput.",
+            f"The learned controller delivers {show_rate(learned.goodput_bps)}, "
+            f"and {rival} {show_rate(best.goodput_bps)}.",
+        ]
+    return [
+        f"{units.show_share(comparison.floor)} of {best.offered_frames:,} frames would be lost "
+        "even if each port had the whole buffer: the floor.",
+        f"Above it, the learned controller loses {units.show_share(learned.avoidable_loss)}, "
+        f"and {rival} {units.show_share(best.avoidable_loss)}.",
+    ]
+
+
+def grade_table(grades: Sequence["Grade"], agent_title: str) -> Cells:
+    """Return a header, and a row per scenario."""
+    rows = []
+    for grade in grades:
+        scores = grade.agent, grade.best_dt, grade.rule, grade.shipped
+        if math.isnan(grade.floor):
+            cells = ["goodput", *(show_rate(score.goodput_bps) for score in scores)]
+        else:
+            cells = ["avoidable loss", *(units.show_share(one.avoidable_loss) for one in scores)]
+        rows.append([grade.scenario, *cells])
+    return ["Scenario", "Measure", agent_title, "Best α", "Rule", "Shipped"], rows
