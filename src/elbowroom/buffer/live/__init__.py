@@ -1,0 +1,1 @@
+"""The controller on real queues, behind one safety layer."""

@@ -1,0 +1,1 @@
+"""The controller on the running kernel, between two network namespaces."""

@@ -1,0 +1,1 @@
+"""SONiC, offline: config dumps, counter snapshots and the advice drawn from them."""
