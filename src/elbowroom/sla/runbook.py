@@ -36,7 +36,7 @@ class Rule:
 
 def likely_downtime(evaluation: Evaluation) -> float:
     """Return a downtime past the budget that all but one period in a hundred stay under."""
-    passed = np.searchsorted(np.cumsum(evaluation.downtime_probabilities), 1 - _RARE)
+    passed = int(np.searchsorted(np.cumsum(evaluation.downtime_probabilities), 1 - _RARE))
     points, budget = evaluation.downtime_minutes, evaluation.policy.model.penalty.budget_minutes
     return max(float(points[min(passed, len(points) - 1)]), 1.05 * budget)
 

@@ -124,7 +124,7 @@ class Band:
         """`offset` is the level's first point; `landings` are the start's and those of reviews."""
         self.place = (offset, level.first, level.size)
         finer = points[:offset] / level.step
-        self.places = np.append(finer, np.arange(level.first, level.size))
+        self.places = np.append(finer, np.arange(level.first, level.size)).astype(float)
         self.length = series.padded(level.size)
         self.regular = _moves(legs, landings[1], self.length)
         same = landings[0] is landings[1]
@@ -146,7 +146,7 @@ class Sweep:
         return review % self._ring if review < self._reviews else self._ring
 
     def _to_waves(self, rows: int) -> Spectra:
-        return fft.rfft(self._nodes[:rows]) if self._band.length > 1 else self._nodes[:rows] + 0j
+        return fft.rfft(self._nodes[:rows]) if self._band.length > 1 else self._nodes[:rows].astype(complex)
 
     def _to_nodes(self, spectra: Spectra) -> Floats:
         return (

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
-from elbowroom.sla.repair import Repair
+from elbowroom.sla.repair import Family, Repair
 
 _LEVEL_SPAN = 4  # one level serves thresholds up to this many times its first
 _LEVEL_GAP = 48  # the next level's first threshold is at most this many times as far
@@ -96,6 +96,21 @@ def _quantum(repairs: Sequence[Repair], threshold: float) -> float:
     return next((float(measure) for measure in measures if measure), 0.0)
 
 
+def _step(group: Sequence[float], quantum: float, repairs: Sequence[Repair], resolution: int) -> float:
+    if not quantum:
+        return group[0] / (resolution + 0.5)
+    # Where some outages can meet a threshold exactly and others are rounded, no node can be
+    # shared between its two sides. The error is then first order, and needs shorter steps.
+    ties = any(_is_multiple(threshold, quantum) for threshold in group)
+    rounded = any(
+        repair.family != Family.EMPIRICAL
+        or not all(_is_multiple(length, quantum) for length in repair.atoms[0])
+        for repair in repairs
+    )
+    steps = math.ceil(quantum * (512 if ties and rounded else 64) / group[0])
+    return quantum / (steps * (resolution // 64))
+
+
 def _groups(thresholds: Floats) -> list[list[float]]:
     """Group thresholds by level, with stand-ins that bridge wide gaps."""
     groups: list[list[float]] = []
@@ -121,9 +136,7 @@ def lattice_for(thresholds: Floats, repairs: Sequence[Repair], resolution: int) 
     groups = _groups(np.unique(np.where(thresholds < 1e-4 * tiny, tiny, thresholds))) or [[1.0]]
     quanta = [_quantum(repairs, group[0]) for group in groups]
     steps = [
-        quantum / math.ceil(quantum * 64 / group[0]) / (resolution // 64)
-        if quantum
-        else group[0] / (resolution + 0.5)
+        _step(group, quantum, repairs, resolution)
         for group, quantum in zip(groups, quanta, strict=True)
     ]
     levels, first = [], 0

@@ -49,7 +49,8 @@ def routes_of(operator: OperatorModel) -> Routes:
     """Return an operator's routes. Without lead times and terms there is one leg for each mode."""
     count = len(operator.modes)
     legs = {Leg(mode, 0.0, mode): mode for mode in range(count)}
-    choices, onward = np.diag(np.arange(count)), []
+    choices = np.diag(np.arange(count))
+    onward: list[int] = []
     for new, mode in enumerate(operator.modes):
         term = legs.setdefault(Leg(new, mode.term_minutes, new), len(legs))
         for old in set(range(count)) - {new}:
@@ -81,7 +82,7 @@ def _kept_lags(count: int) -> Integers:
 
 def reach(overall: Overall, reviews: int) -> int:
     """Return how many reviews in a row may, with more than a negligible chance, be skipped."""
-    up = overall.up(np.arange(reviews + 1) * overall.review_minutes)
+    up = overall.up(np.arange(reviews + 1.0) * overall.review_minutes)
     still_down = np.cumsum(series.reciprocal(up))
     return int(np.argmax(np.append(still_down[1:], 0.0) < NEGLIGIBLE)) + 1
 

@@ -34,9 +34,13 @@ class Optimum:
     """The largest relative change in these costs that the last halving of the lattice made."""
 
 
-def _refine(
+def refine(
     model: Model, start: Start, work: Callable[[Solver], tuple[Answer, Sequence[Evaluation]]]
 ) -> tuple[Solver, Answer, Sequence[Evaluation], float]:
+    """Do `work` on ever finer lattices until the evaluations that it returns settle.
+
+    Returns the last solver, what `work` returned there, and the last relative change in cost.
+    """
     solver = Solver(model, start, _COARSEST)
     answer, evaluations = work(solver)
     cost_change = excess = float("inf")
@@ -71,10 +75,10 @@ def solve(model: Model, start: Start = PERIOD_START) -> Optimum:
         solution = solver.optimise()
         return solution, [solver.evaluate(policy) for policy in (solution.policy, *fixed)]
 
-    solver, solution, (best, *others), cost_change = _refine(model, start, work)
+    solver, solution, (best, *others), cost_change = refine(model, start, work)
     return Optimum(solver, solution, best, tuple(others), cost_change)
 
 
 def evaluate(model: Model, policy: Policy, start: Start = PERIOD_START) -> Evaluation:
     """Evaluate any one operator's policy exactly."""
-    return _refine(model, start, lambda solver: (None, [solver.evaluate(policy)]))[2][0]
+    return refine(model, start, lambda solver: (None, [solver.evaluate(policy)]))[2][0]
