@@ -17,53 +17,62 @@ from elbowroom.sla.penalty import Floats
 from elbowroom.sla.solver import series
 from elbowroom.sla.solver.lattice import Level
 from elbowroom.sla.solver.legs import Integers, Landing, Leg
+from elbowroom.sla.solver.renewal import NEGLIGIBLE
 
 Spectra = NDArray[np.complex128]
 
 
 @kernel
-def _gather(values: Floats, offset: int, first: int, size: int, nodes: Floats) -> None:
+def _gather(values: Floats, point: int, node: int, end: int, nodes: Floats) -> None:
     """Write a level's term of `values[row, point]` to `nodes[row, node]`."""
-    after = offset + size - first
     for row in range(len(values)):
-        base = values[row, after] if after < values.shape[1] else 0.0
-        for node in range(size):
-            nodes[row, node] = values[row, offset + max(node - first, 0)] - base
+        base = values[row, end] if end < values.shape[1] else 0.0
+        own, target = values[row, point:end], nodes[row, node:]
+        nodes[row, :node] = own[0] - base
+        for index in range(len(own)):
+            target[index] = own[index] - base
 
 
 @kernel
-def _gather_transposed(nodes: Floats, offset: int, first: int, size: int, mass: Floats) -> None:
-    after = offset + size - first
+def _gather_transposed(nodes: Floats, point: int, node: int, end: int, mass: Floats) -> None:
     for row in range(len(mass)):
-        total = 0.0
-        for node in range(size):
-            mass[row, offset + max(node - first, 0)] += nodes[row, node]
-            total += nodes[row, node]
-        if after < mass.shape[1]:
-            mass[row, after] -= total
+        own, source = mass[row, point:end], nodes[row, node:]
+        total = nodes[row, :node].sum()
+        own[0] += total
+        for index in range(len(own)):
+            own[index] += source[index]
+            total += source[index]
+        if end < mass.shape[1]:
+            mass[row, end] -= total
 
 
 @kernel
-def _interpolate(nodes: Floats, places: Floats, values: Floats) -> None:
-    """Add `nodes`, read at each point's place among them, to `values`."""
+def _spread(nodes: Floats, point: int, node: int, end: int, finer: Floats, values: Floats) -> None:
+    """Add `nodes` to `values`, at the level's own points and at the `finer` places before them."""
     for row in range(len(values)):
-        for point in range(len(places)):
-            node = int(places[point])
-            part, low = places[point] - node, nodes[row, node]
-            values[row, point] += low + part * (nodes[row, node + 1] - low) if part else low
+        own, source = values[row, point:end], nodes[row, node:]
+        for index in range(len(own)):
+            own[index] += source[index]
+        for index in range(len(finer)):
+            low = np.uint64(finer[index])
+            rise = nodes[row, low + np.uint64(finer[index] > low)] - nodes[row, low]
+            values[row, index] += nodes[row, low] + (finer[index] - low) * rise
 
 
 @kernel
-def _interpolate_transposed(mass: Floats, places: Floats, nodes: Floats) -> None:
+def _spread_transposed(
+    mass: Floats, point: int, node: int, end: int, finer: Floats, nodes: Floats
+) -> None:
     for row in range(len(mass)):
-        for node in range(min(int(places[-1]) + 2, nodes.shape[1])):
-            nodes[row, node] = 0.0
-        for point in range(len(places)):
-            node = int(places[point])
-            part = places[point] - node
-            nodes[row, node] += (1 - part) * mass[row, point]
-            if part:
-                nodes[row, node + 1] += part * mass[row, point]
+        own, target = mass[row, point:end], nodes[row, node:]
+        nodes[row, :node] = 0.0
+        for index in range(len(own)):
+            target[index] = own[index]
+        for index in range(len(finer)):
+            low = np.uint64(finer[index])
+            upper = (finer[index] - low) * mass[row, index]
+            nodes[row, low] += mass[row, index] - upper
+            nodes[row, low + np.uint64(finer[index] > low)] += upper
 
 
 @kernel
@@ -103,7 +112,7 @@ class _Moves(NamedTuple):
 def _moves(legs: Sequence[Leg], landings: Sequence[Landing], length: int) -> _Moves:
     table, laws = [], []
     for index, (leg, landing) in enumerate(zip(legs, landings, strict=True)):
-        felt = np.abs(landing.laws).sum(axis=1) > 1e-12
+        felt = np.abs(landing.laws).sum(axis=1) > NEGLIGIBLE / 10
         table += [(index, leg.stop, lag, 0) for lag in landing.lags[felt]]
         table += [(index, 0, 0, left) for left in range(len(landing.endings))]
         laws += [landing.laws[felt], landing.endings]
@@ -122,9 +131,10 @@ class Band:
         landings: tuple[Sequence[Landing], Sequence[Landing]],
     ) -> None:
         """`offset` is the level's first point; `landings` are the start's and those of reviews."""
-        self.place = (offset, level.first, level.size)
-        finer = points[:offset] / level.step
-        self.places = np.append(finer, np.arange(level.first, level.size)).astype(float)
+        self.place = (offset, level.first, offset + level.size - level.first)
+        """Its first point, that point's node, and the next level's first point."""
+        self.finer = points[:offset] / level.step
+        """Where the points of finer levels lie among its nodes."""
         self.length = series.padded(level.size)
         self.regular = _moves(legs, landings[1], self.length)
         same = landings[0] is landings[1]
@@ -146,7 +156,11 @@ class Sweep:
         return review % self._ring if review < self._reviews else self._ring
 
     def _to_waves(self, rows: int) -> Spectra:
-        return fft.rfft(self._nodes[:rows]) if self._band.length > 1 else self._nodes[:rows].astype(complex)
+        return (
+            fft.rfft(self._nodes[:rows])
+            if self._band.length > 1
+            else self._nodes[:rows].astype(complex)
+        )
 
     def _to_nodes(self, spectra: Spectra) -> Floats:
         return (
@@ -166,11 +180,11 @@ class Sweep:
         """Add to `values[leg, point]` this level's part of the value expected where it lands."""
         self._legs.fill(0.0)
         self._carry(review, self._legs, False)
-        _interpolate(self._to_nodes(self._legs), self._band.places, values)
+        _spread(self._to_nodes(self._legs), *self._band.place, self._band.finer, values)
 
     def send(self, review: int, mass: Floats) -> None:
         """Send `mass[leg, point]` on its way from a review."""
-        _interpolate_transposed(mass, self._band.places, self._nodes)
+        _spread_transposed(mass, *self._band.place, self._band.finer, self._nodes)
         self._carry(review, self._to_waves(len(mass)), True)
 
     def collect(self, review: int, mass: Floats) -> None:

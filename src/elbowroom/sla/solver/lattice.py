@@ -96,7 +96,9 @@ def _quantum(repairs: Sequence[Repair], threshold: float) -> float:
     return next((float(measure) for measure in measures if measure), 0.0)
 
 
-def _step(group: Sequence[float], quantum: float, repairs: Sequence[Repair], resolution: int) -> float:
+def _step(
+    group: Sequence[float], quantum: float, repairs: Sequence[Repair], resolution: int
+) -> float:
     if not quantum:
         return group[0] / (resolution + 0.5)
     # Where some outages can meet a threshold exactly and others are rounded, no node can be
