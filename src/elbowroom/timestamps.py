@@ -187,9 +187,13 @@ def read_durations(table: Table, name: str, unit: str | None) -> Seconds:
     if table.column(name).dtype == pl.Duration:
         return table.column(name).dt.total_microseconds().to_numpy() / 1e6
     text = table.values(name)
-    if not text.str.contains(r"[:a-df-zA-DF-Z]").any():
-        return table.numbers(name) * (_unit_seconds(name, unit) or 1.0)
-    lengths = {typed: _typed_duration(typed) for typed in text.drop_nulls().unique()}
-    seconds = text.replace_strict(lengths, default=None, return_dtype=pl.Float64)
-    table.refuse(seconds.is_nan(), name, "is no duration; write it like 90min or 01:30:00")
-    return seconds.to_numpy()
+    worded = text.str.contains(r"[:a-df-zA-DF-Z]").fill_null(False).to_numpy()
+    seconds = np.empty(len(table))
+    seconds[~worded] = table.keep(~worded).numbers(name) * (_unit_seconds(name, unit) or 1.0)
+    if worded.any():
+        words = text.filter(worded)
+        lengths = {typed: _typed_duration(typed) for typed in words.unique()}
+        seconds[worded] = words.replace_strict(lengths, return_dtype=pl.Float64).to_numpy()
+    unread = worded & np.isnan(seconds)
+    table.refuse(unread, name, "is no duration; write it like 90min or 01:30:00")
+    return seconds

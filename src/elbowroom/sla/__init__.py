@@ -6,6 +6,11 @@ from elbowroom import lazy
 
 if TYPE_CHECKING:
     from elbowroom.sla.checking import validate as validate
+    from elbowroom.sla.history.backtesting import backtest as backtest
+    from elbowroom.sla.history.survey import fit as fit
+    from elbowroom.sla.live.advising import advise as advise
+    from elbowroom.sla.live.importing import import_slos as import_slos
+    from elbowroom.sla.live.watching import watch as watch
     from elbowroom.sla.model import Start as Start
     from elbowroom.sla.planning import Plan as Plan
     from elbowroom.sla.planning import plan as plan
@@ -21,6 +26,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "checking": "validate",
+    "history.backtesting": "backtest",
+    "history.survey": "fit",
+    "live.advising": "advise",
+    "live.importing": "import_slos",
+    "live.watching": "watch",
     "model": "Start",
     "planning": "Plan plan plan_all",
     "policy": "Policy load_policy",

@@ -1,6 +1,7 @@
 """Single instants and time zones as people type them. Arrays hold seconds since 1970, UTC."""
 
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Annotated
@@ -52,14 +53,29 @@ def epoch_seconds(moment: datetime, zone: str) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).timestamp()
 
 
+def option_time(option: str, typed: object, zone: str) -> float:
+    """Return an option's instant in seconds since 1970, naming the option if it cannot be read."""
+    if typed == "now":
+        return time.time()
+    try:
+        return epoch_seconds(instant(typed), zone)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
 def local_time(seconds: float, zone: str = "UTC") -> datetime:
     """Return an instant as the zone's clocks show it, to the second."""
     return datetime.fromtimestamp(round(seconds), ZoneInfo(zone))
 
 
+def counts_from_zero(seconds: float) -> bool:
+    """Return whether an instant is so early that it must be an offset, and no date."""
+    return seconds < 20 * 365 * 86_400
+
+
 def show_time(moment: datetime) -> str:
     """Write an instant to the minute; one from a log that counts from zero reads as `day 412.5`."""
-    if moment.year < 1990:
+    if counts_from_zero(moment.timestamp()):
         return f"day {moment.timestamp() / 86_400:.1f}"
     return f"{moment:%Y-%m-%d %H:%M %Z}".strip()
 

@@ -9,9 +9,12 @@ from elbowroom import units
 from elbowroom.learn.workers import run_all
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla import baselines, risk
+from elbowroom.sla.history.doubt import Doubts, doubts
+from elbowroom.sla.history.rates import Fit
 from elbowroom.sla.model import Model
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy
+from elbowroom.sla.resolving import fits_of, resolve
 from elbowroom.sla.runbook import Rule, runbook
 from elbowroom.sla.scenario import Scenario
 from elbowroom.sla.simulation import simulate_policy
@@ -42,6 +45,9 @@ class Plan:
     """The simple policies that are as good as `optimal`, simplest first."""
     max_breach: float | None
     runbook: tuple[Rule, ...]
+    fit: Fit | None
+    """That of the operator's log, if it has one."""
+    uncertainty: Doubts
     notes: tuple[str, ...]
     lattice_points: int
     lattice_cost_change: float
@@ -101,8 +107,12 @@ def _rounding_notes(model: Model) -> tuple[str, ...]:
     )
 
 
-def plan_model(model: Model, max_breach: float | None = None, seed: int = 0) -> Plan:
-    """Plan one operator's period."""
+def _plan_fitted(
+    job: tuple[Scenario, dict[str, Fit]], limit: float | str | None, seed: int
+) -> Plan:
+    scenario, fits = job
+    model, max_breach = resolve(scenario, fits), None if limit is None else units.share(limit)
+    fit = fits.get(model.operator.name)
     optimum = solve(model)
     solver = optimum.solver
     simple = dict(zip(baselines.fixed_names(model), optimum.fixed, strict=True))
@@ -128,6 +138,8 @@ def plan_model(model: Model, max_breach: float | None = None, seed: int = 0) -> 
         as_good=as_good,
         max_breach=max_breach,
         runbook=runbook(best["optimal"]),
+        fit=fit,
+        uncertainty=doubts(scenario, fit, best["optimal"].policy),
         notes=_rounding_notes(model),
         lattice_points=len(solver.problem.downtimes),
         lattice_cost_change=optimum.cost_change,
@@ -140,8 +152,7 @@ def plan(scenario: Scenario, *, max_breach: float | str | None = None, seed: int
 
     Only the quantiles of cost depend on the seed.
     """
-    limit = None if max_breach is None else units.share(max_breach)
-    return plan_model(scenario.model, limit, seed)
+    return _plan_fitted((scenario, fits_of(scenario)), max_breach, seed)
 
 
 def plan_all(
@@ -153,7 +164,6 @@ def plan_all(
     progress: Progress = no_progress,
 ) -> list[Plan]:
     """Plan several scenarios, on this machine's cores or on a Dask cluster."""
-    for scenario in scenarios:
-        _ = scenario.model  # logs are read here, as a worker may not see the files
-    work = partial(plan, max_breach=max_breach, seed=seed)
-    return run_all(work, scenarios, scheduler, progress)
+    # Logs are read here, as a worker may not see the files.
+    jobs = [(scenario, fits_of(scenario)) for scenario in scenarios]
+    return run_all(partial(_plan_fitted, limit=max_breach, seed=seed), jobs, scheduler, progress)

@@ -11,7 +11,7 @@ from elbowroom.sla.repair import Family, Repair
 from elbowroom.sla.scenario import Mode, Operator, RepairTime, Scenario
 
 if TYPE_CHECKING:
-    from elbowroom.sla.history.fitting import Fit
+    from elbowroom.sla.history.rates import Fit
 
 MAX_FAILURES = 100_000
 """The most failures that a mode may expect in a period."""
@@ -43,15 +43,25 @@ def _mode(mode: Mode, fit: "Fit | None", shortest_minutes: float) -> ModeModel:
     return ModeModel(mode.name, mode.cost, mttf, repair, mode.lead_time, mode.min_term)
 
 
-def _fit(scenario: Scenario, index: int) -> "Fit | None":
-    if (history := scenario.operators[index].history) is None:
-        return None
-    from elbowroom.sla.history.fitting import fit_history  # imports Polars
+def leans_on_log(operator: Operator) -> bool:
+    """Return whether any of an operator's rates are those of its `history`."""
+    own = (mode.mttf and not mode.repair.from_history for mode in operator.modes)
+    return not operator.modes or not all(own)
 
-    try:
-        return fit_history(history, scenario.contract)
-    except InputError as error:
-        raise InputError(f"{scenario.source}: operators[{index}].history: {error}") from None
+
+def fits_of(scenario: Scenario) -> "dict[str, Fit]":
+    """Read and fit every operator's log."""
+    fits = {}
+    for index, operator in enumerate(scenario.operators):
+        if operator.history:
+            from elbowroom.sla.history.fitting import fit_history  # imports Polars
+
+            try:
+                fits[operator.name] = fit_history(operator.history, scenario.contract)
+            except InputError as error:
+                place = f"{scenario.source}: operators[{index}].history"
+                raise InputError(f"{place}: {error}") from None
+    return fits
 
 
 def _operator(operator: Operator, fit: "Fit | None", shortest_minutes: float) -> OperatorModel:
@@ -61,11 +71,11 @@ def _operator(operator: Operator, fit: "Fit | None", shortest_minutes: float) ->
 
 
 def resolve(scenario: Scenario, fits: "Mapping[str, Fit] | None" = None) -> Model:
-    """Return a scenario's model. `fits`, by operator name, stand in for those of their logs."""
+    """Return a scenario's model. `fits`, by operator name, stand in for those of all logs."""
     contract, operators = scenario.contract, []
+    fits = fits_of(scenario) if fits is None else fits
     for index, operator in enumerate(scenario.operators):
-        fit = (fits or {}).get(operator.name) or _fit(scenario, index)
-        operators.append(_operator(operator, fit, contract.min_outage))
+        operators.append(_operator(operator, fits.get(operator.name), contract.min_outage))
         for place, mode in enumerate(operators[-1].modes):
             if contract.period_minutes > MAX_FAILURES * mode.mttf_minutes:
                 raise InputError(

@@ -17,6 +17,8 @@ def _print(plan: "Plan") -> None:
     output.print_table(*plan_tables.policies(plan))
     output.say(plan.verdict, "", "Runbook")
     output.say(*(f"  {rule.text}" for rule in plan.runbook))
+    if plan.uncertainty.lines:
+        output.say("", "How sure this is", *(f"  {line}" for line in plan.uncertainty.lines))
 
 
 def run(

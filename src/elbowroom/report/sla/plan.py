@@ -78,7 +78,7 @@ def _distribution(plan: Plan) -> Chart:
 
 def page(plan: Plan) -> Page:
     """Return the policy map, the runbook, the comparison and the distribution of cost."""
-    best = plan.optimal
+    best, doubts = plan.optimal, plan.uncertainty.lines
     credits: list[Block] = ["The chance that each credit is the one owed:"]
     credits.append(Table(*plan_tables.tiers(plan)))
     method = (
@@ -100,6 +100,7 @@ def page(plan: Plan) -> Page:
                 "What to do",
                 [plan.verdict, *plan.notes, Bullets([r.text for r in plan.runbook]), _maps(plan)],
             ),
+            *([("How sure this is", [Bullets(doubts)])] if doubts else []),
             ("Policies compared", [_comparison(plan), Table(*plan_tables.policies(plan))]),
             (
                 "How much a period may cost",

@@ -1,10 +1,12 @@
 """Reading an outage log: its columns, its filters, and a word on each row that is left out."""
 
 import operator
-import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from elbowroom.errors import InputError, suggest
@@ -63,9 +65,10 @@ class Log:
         """Return the outages as they stood at an instant; an open one lasts until then."""
         return Outages.merge(self.starts, np.minimum(self.ends, at), self.levels)
 
-    def level_at(self, at: float) -> float:
-        """Return the share of the service that is down at an instant."""
-        return float(self.levels[(self.starts <= at) & (at < self.ends)].max(initial=0))
+    def down_since(self, at: float) -> float | None:
+        """Return the start of the outage that is in progress at an instant, if one is."""
+        outages = self.known_at(at + 1e-3)
+        return float(outages.began[-1]) if (outages.ends[-1:] > at).any() else None
 
 
 def _guess(table: Table, role: str) -> str | None:
@@ -114,27 +117,28 @@ def _times(table: Table, history: History, notes: list[str]) -> tuple[Table, Flo
     return table, starts, ends
 
 
+def _folded(words: pl.Series) -> pl.Series:
+    """Return labels as they are compared: `Major.` is `major`, and `1.0` is `1`."""
+    return words.fill_null("").str.normalize("NFKC").str.to_lowercase().str.replace(r"[.,]0*$", "")
+
+
 def _passes(table: Table, test: Filter, notes: list[str]) -> NDArray[np.bool_]:
     if test.operator in _BOUNDS:
         return _BOUNDS[test.operator](table.numbers(test.column), float(test.values[0]))
-    words = table.text(test.column).str.to_lowercase().fill_null("")
-    present = words.unique().sort().to_list()
-    matched = []
-    for value in test.values:
-        # A whole number may be saved as 1, 1.0 or 1,0.
-        spelt = re.compile(re.escape(re.sub(r"(?<=\d)\.0+$", "", value.lower())) + r"([.,]0+)?")
-        if not (found := list(filter(spelt.fullmatch, present))):
-            notes.append(f'No row has {test.column} "{value}"; {suggest(value, present)}')
-        matched += found
-    return words.is_in(matched).to_numpy() == (test.operator == "=")
+    words, wanted = _folded(table.text(test.column)), _folded(pl.Series(test.values))
+    present = words.unique().sort()
+    for value in wanted.filter(~wanted.is_in(present.implode())):
+        notes.append(f'No row has {test.column} "{value}"; {suggest(value, present.head(500))}')
+    return words.is_in(wanted.implode()).to_numpy() == (test.operator == "=")
 
 
 def _levels(table: Table, history: History) -> Floats:
     if not history.severity:
         return np.ones(len(table))
     if history.weights:
-        weights = {word.strip().lower(): weight for word, weight in history.weights.items()}
-        words = table.text(history.severity).str.to_lowercase()
+        known = _folded(pl.Series(list(history.weights)).str.strip_chars())
+        weights = dict(zip(known, history.weights.values(), strict=True))
+        words = _folded(table.text(history.severity))
         levels = words.replace_strict(weights, default=None, return_dtype=float).to_numpy()
         mend = "has no weight; add it to --weights (`weights:`), or filter it out"
     else:
@@ -165,17 +169,36 @@ def _unfiltered_impacts(table: Table) -> list[str]:
     return []
 
 
-def read_log(history: History) -> Log:
-    """Read and filter a log. One with no rows is a log of no incidents."""
+def _suited(history: History, table: Table, optional: Collection[str], notes: list[str]) -> History:
+    """Drop those of the optional keys that name a column which the table lacks."""
+    dropped: dict[str, Any] = {
+        name: None
+        for name in ("start", "end", "duration", "severity")
+        if name in optional and (column := getattr(history, name)) and not table.find(column)
+    }
+    if "where" in optional:
+        dropped["where"] = tuple(test for test in history.where if table.find(test.column))
+    lost = [test.column for test in history.where if test not in dropped.get("where", [test])]
+    for column in lost + [history.severity or ""] * ("severity" in dropped):
+        notes.append(f"This log has no column {column}, so the history's use of it does not apply.")
+    return history.model_copy(update=dropped)
+
+
+def read_log(history: History, optional: Collection[str] = ()) -> Log:
+    """Read and filter a log. One with no rows is a log of no incidents.
+
+    The `optional` keys were written for another file, and apply only if this one has their columns.
+    """
     named = filter(None, (history.start, history.end, history.duration))
     table = read_table(
         history.file, [*named, *(name for names in _USUAL.values() for name in names)]
     )
+    notes: list[str] = []
+    history = _suited(history, table, optional, notes)
     if not len(table):
         if table.names:
             _columns(table, history)
         return Log(history, np.empty(0), np.empty(0), np.empty(0), 0, None, ())
-    notes: list[str] = []
     table, starts, ends = _times(table, history, notes)
     rows, times = len(table), np.r_[starts, ends]
     span = (float(np.nanmin(times)), float(np.nanmax(times))) if np.isfinite(times).any() else None

@@ -11,7 +11,7 @@ from elbowroom.documents import AnyCase, PlacedError, RelativePath, Share, Spec
 from elbowroom.errors import InputError
 from elbowroom.sla.instants import Instant, Zone, epoch_seconds
 
-DEFAULT_HALF_LIFE_MINUTES = 180 * 1440.0
+DEFAULT_HALF_LIFE_MINUTES = 60 * 1440.0
 
 _COMPARISON = r"\s*(>=|<=|!=|==|=|>|<)\s*(.*)"
 
@@ -42,7 +42,9 @@ def _filters(typed: Any) -> tuple[Filter, ...]:
         return tuple(_filter(str(column), wanted) for column, wanted in typed.items())
     filters = []
     for each in typed if isinstance(typed, list | tuple) else [typed]:
-        if isinstance(each, dict):
+        if isinstance(each, Filter):
+            filters.append(each)
+        elif isinstance(each, dict):
             filters += _filters(each)
         elif test := re.fullmatch(r"([^<>=!]+)((?:[<>=]|!=).*)", str(each)):
             filters.append(_filter(test[1], test[2]))

@@ -1,0 +1,48 @@
+"""`elbowroom sla fit`."""
+
+from pathlib import Path
+
+from elbowroom.cli.output import Json, Report, print_json, print_table, say
+from elbowroom.cli.sla.log_options import NO_LOG_OPTIONS, LogOptions
+
+
+def run(
+    log: Path,
+    *,
+    reading: LogOptions = NO_LOG_OPTIONS,
+    since: str | None = None,
+    until: str | None = None,
+    half_life: str | None = None,
+    report: Report = None,
+    json: Json = False,
+) -> None:
+    """Fit failure and repair times to an outage log, and show the fit beside the data.
+
+    Parameters
+    ----------
+    log
+        CSV, Excel, Parquet, JSON or JSON Lines, or a Statuspage or Google Cloud feed.
+    since
+        The start of the window to fit; by default that of the first row.
+    until
+        Its end, exclusive; by default that of the last row.
+    half_life
+        The age at which history counts half in the recent mttf (60d), or none.
+    """
+    from elbowroom.report.sla import fit_text
+    from elbowroom.sla.history.survey import fit
+
+    window = {"since": since, "until": until, "half_life": half_life}
+    survey = fit(log, **reading.keys(), **{key: typed for key, typed in window.items() if typed})
+    if report:
+        from elbowroom.report.sla.fit import fit_page
+
+        fit_page(survey).save(report)
+    if json:
+        print_json(survey)
+        return
+    say(*fit_text.summary(survey))
+    print_table(*fit_text.stretches(survey))
+    if survey.outages:
+        print_table(*fit_text.repairs(survey))
+    say(*survey.notes)

@@ -1,0 +1,46 @@
+"""The options that say how to read an outage log, which `fit` and `advise` share."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from elbowroom.errors import InputError
+
+
+@Parameter(name="*", group="Reading the log")
+@dataclass(frozen=True)
+class LogOptions:
+    """The keys of `history` that describe a file."""
+
+    start: str | None = None
+    """The column of start times, if it is not named start or the like."""
+    end: str | None = None
+    """The column of end times."""
+    duration: str | None = None
+    """The column of durations, in place of --end."""
+    unit: str | None = None
+    """The unit of bare numbers, if not seconds: ms, min, h, d, or excel for day numbers."""
+    dates: str | None = None
+    """day-first or month-first, for dates such as 03/04/2026."""
+    timezone: str | None = None
+    """The zone of the log's times that have no offset, if not UTC."""
+    where: Annotated[list[str] | None, Parameter(json_list=False)] = None
+    """A test that rows must pass, such as impact=major,critical or "status>=0.5". Repeatable."""
+    severity: str | None = None
+    """A column from 0 to 1, or of the words in --weights, that scales a partial outage."""
+    weights: str | None = None
+    """The share that is down at each severity, such as minor=10%,major=100%."""
+
+    def keys(self) -> dict[str, Any]:
+        """Return the options that were given, as keys of `history`."""
+        given = {name: typed for name, typed in asdict(self).items() if typed is not None}
+        if self.weights:
+            pairs = [pair.split("=") for pair in self.weights.split(",")]
+            if any(len(pair) != 2 for pair in pairs):
+                raise InputError("--weights: write it like minor=10%,major=100%")
+            given["weights"] = dict(pairs)
+        return given
+
+
+NO_LOG_OPTIONS = LogOptions()

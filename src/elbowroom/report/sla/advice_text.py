@@ -1,0 +1,62 @@
+"""Advice in words."""
+
+from elbowroom.sla.instants import show_time
+from elbowroom.sla.live.account import Account
+from elbowroom.sla.live.deciding import Advice, Change
+from elbowroom.sla.solver import Tier
+from elbowroom.units import show_minutes, show_money, show_share
+
+
+def account(state: Account) -> list[str]:
+    """Return the budget used and left, and what is owed."""
+    span = f"{show_time(state.period_start)} to {show_time(state.period_end)}"
+    left = show_minutes(abs(state.remaining_minutes))
+    return [
+        f"Rolling window {span}"
+        if state.at == state.period_end
+        else f"Period {span}, at {show_time(state.at)}",
+        f"Used {show_minutes(state.downtime_minutes)} of {show_minutes(state.budget_minutes)} in "
+        f"{state.outages:,} outage{'s' * (state.outages != 1)}: {left} "
+        f"{'over' if state.breached else 'left'}. Owed so far: {show_money(state.penalty_so_far)}.",
+    ]
+
+
+def _change(change: Change) -> str:
+    if change.at:
+        return f"Go to {change.mode} at {show_time(change.at)} if there is no more downtime."
+    mark = show_minutes(float(f"{change.downtime_minutes:.3g}"))
+    return f"Go to {change.mode} if downtime passes {mark} now; that mark moves with time."
+
+
+def action(advice: Advice) -> list[str]:
+    """Return the mode to run, what waiting costs, and when the advice changes."""
+    verb = "stay in" if advice.mode == advice.current_mode else "go to"
+    order = f"{verb} {advice.mode}"
+    lines = [f"Down now. Once it is over, {order}." if advice.down else f"Advice: {order}."]
+    if advice.mode != advice.current_mode:
+        lines.append(
+            f"Keeping {advice.current_mode} costs {show_money(advice.waiting_cost)} more until the "
+            f"next review, and {show_money(advice.staying_cost)} more until the period's end."
+        )
+    return lines + [_change(change) for change in advice.changes]
+
+
+def forecast(advice: Advice) -> list[str]:
+    """Return the chance of a breach and the cost, with their ranges where the fit gives any."""
+    risk, cost = show_share(advice.breach_probability), show_money(advice.expected_cost)
+    if len(set(ends := list(map(show_share, advice.breach_range)))) > 1:
+        risk += f" ({' to '.join(ends)})"
+    if len(set(ends := list(map(show_money, advice.cost_range)))) > 1:
+        cost += f" ({' to '.join(ends)})"
+    return [
+        f"Chance of a breach at {show_time(advice.forecast_end)}, following the advice: {risk}.",
+        f"Expected cost, of modes from now on and the whole penalty: {cost}.",
+    ]
+
+
+def tiers(steps: tuple[Tier, ...]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Return the chance that each credit is the one owed."""
+    return ("Downtime past", "Credit", "Chance"), [
+        (show_minutes(tier.above_minutes), show_money(tier.amount), show_share(tier.probability))
+        for tier in steps
+    ]

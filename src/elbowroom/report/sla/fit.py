@@ -1,0 +1,65 @@
+"""The page of `sla fit`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from elbowroom.report.frame import Block, Bullets, Chart, Page, Table, chart, drawing
+from elbowroom.report.sla import fit_text
+from elbowroom.sla.history.survey import Survey
+from elbowroom.sla.instants import counts_from_zero
+from elbowroom.units import show_minutes
+
+
+def time_axis(axes: Axes, seconds: Any) -> Any:
+    """Return instants as dates, or as days for a log that counts from zero."""
+    if counts_from_zero(np.max(seconds)):
+        axes.set_xlabel("Day of the log")
+        return np.asarray(seconds) / 86_400
+    return np.asarray(seconds).astype("datetime64[s]")
+
+
+def _arrivals(survey: Survey) -> Chart:
+    times = np.linspace(survey.since.timestamp(), survey.until.timestamp(), 1000)
+    up_minutes = (times - times[0]) / 60 - survey.timeline.minutes_by(times)
+    counts = np.searchsorted(survey.timeline.each()[0], times, "right")
+    with drawing() as figure:
+        axes = figure.subplots()
+        days = time_axis(axes, times)
+        axes.step(days, counts, where="post", label="Log")
+        axes.plot(days, up_minutes / survey.mttf_minutes, "--", label="At a steady rate")
+        axes.set(ylabel="Outages so far", ylim=0)
+        axes.legend()
+        return chart(figure, "Where the log is steeper than the line, failures came more often.")
+
+
+def _lengths(survey: Survey) -> Chart:
+    minutes = np.sort(survey.weighted.repair_minutes)
+    grid, logs = np.geomspace(minutes[0] / 2, minutes[-1] * 2, 400), np.log(minutes)
+    lognormal = special.ndtr((np.log(grid) - logs.mean()) / max(logs.std(), 1e-9))
+    with drawing() as figure:
+        axes = figure.subplots()
+        axes.step(grid, np.searchsorted(minutes, grid, "right") / len(minutes), label="Log")
+        axes.plot(grid, lognormal, "--", label="Lognormal fit")
+        axes.plot(grid, -np.expm1(-grid / minutes.mean()), ":", label="Exponential fit")
+        axes.set(xscale="log", xlabel="Minutes", ylabel="Share of outages repaired")
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.tick_params(which="minor", labelbottom=False)
+        axes.legend()
+        return chart(figure, "Plans use the log's own repair times, whichever form fits best.")
+
+
+def fit_page(survey: Survey) -> Page:
+    """Return the report on a log."""
+    sections: list[tuple[str, list[Block]]] = [
+        ("What the log holds", [Bullets([*fit_text.summary(survey), *survey.notes])]),
+        ("Failures", [_arrivals(survey), Table(*fit_text.stretches(survey))]),
+    ]
+    headlines = [("Outages", f"{survey.outages:,}"), ("Availability", f"{survey.availability:.3%}")]
+    if survey.outages:
+        sections.append(("Repairs", [_lengths(survey), Table(*fit_text.repairs(survey))]))
+        headlines.append(("Mean time to failure", show_minutes(survey.mttf_minutes)))
+        headlines.append(("Mean repair", show_minutes(survey.mean_repair_minutes)))
+    return Page("Outage log and its fit", survey.file.name, headlines, sections)

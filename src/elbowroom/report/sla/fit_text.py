@@ -1,0 +1,58 @@
+"""A log's fit in words and tables, for the terminal and the page alike."""
+
+import math
+
+from elbowroom.sla.history.survey import Survey
+from elbowroom.sla.history.uncertainty import RANGE
+from elbowroom.sla.instants import show_time
+from elbowroom.units import show_minutes
+
+Cells = tuple[tuple[str, ...], list[tuple[str, ...]]]
+
+
+def _mttf(minutes: float, plausible: tuple[float, float]) -> str:
+    low, high = map(show_minutes, plausible)
+    if minutes > plausible[1] * 10:
+        return f"unknown, but probably over {low}"
+    return f"{show_minutes(minutes)} ({RANGE:.0%} range {low} to {high})"
+
+
+def summary(survey: Survey) -> list[str]:
+    """Return the totals and the failure rates."""
+    lines = [
+        f"{survey.outages:,} outages and {survey.downtime_minutes:,.0f} min down from "
+        f"{show_time(survey.since)} to {show_time(survey.until)}: {survey.availability:.3%} up.",
+        f"mttf: {_mttf(survey.mttf_minutes, survey.mttf_range_minutes)}",
+    ]
+    if math.isfinite(half_life := survey.weighted.half_life_minutes):
+        recent = _mttf(survey.weighted.mttf_minutes, survey.weighted_mttf_range_minutes)
+        lines.append(f"Recent mttf, at a half-life of {show_minutes(half_life)}: {recent}")
+    if survey.outages:
+        lines.append(f"Mean repair: {show_minutes(survey.mean_repair_minutes)}")
+    return lines
+
+
+def stretches(survey: Survey) -> Cells:
+    """Return the outages of each part of the window, beside those of a steady rate."""
+    return ("From", "Outages", "At a steady rate", "Downtime"), [
+        (
+            show_time(part.since),
+            f"{part.outages:,}",
+            f"{part.fitted_outages:,.1f}",
+            show_minutes(part.downtime_minutes),
+        )
+        for part in survey.stretches
+    ]
+
+
+def repairs(survey: Survey) -> Cells:
+    """Return the log's repair times beside those of two fitted forms."""
+    return ("Share repaired within", "Log (used)", "Lognormal fit", "Exponential fit"), [
+        (
+            f"{row.share:.0%}",
+            *map(
+                show_minutes, (row.logged_minutes, row.lognormal_minutes, row.exponential_minutes)
+            ),
+        )
+        for row in survey.repair_quantiles
+    ]

@@ -1,0 +1,185 @@
+"""Forecasts for the rest of a period, over all that is still unknown.
+
+Two things are: the true rates, of which a log leaves several versions open, and the present
+state, while an outage is in progress or some of the period went unobserved.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from elbowroom.sla.history import uncertainty
+from elbowroom.sla.history.rates import Fit
+from elbowroom.sla.model import Model, ModeModel, Start
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+from elbowroom.sla.policy import Policy
+from elbowroom.sla.repair import Repair
+from elbowroom.sla.resolving import resolve
+from elbowroom.sla.scenario import Scenario
+from elbowroom.sla.solver import Solver, Tier
+from elbowroom.sla.solver.lattice import Level
+from elbowroom.sla.solver.renewal import OnLevel
+
+FINE_STEPS = 750
+COARSE_STEPS = 120  # which moves the costs of the example scenarios by a few tenths of a percent
+
+_NODES = 128
+_PARTING_QUANTILES = (0.35, 0.7, 0.9)
+_LAST_MOMENT_MINUTES = 1e-3
+
+Models = Sequence[tuple[Model, float]]
+"""Versions of a model from kind to harsh, with their probabilities."""
+
+
+class Extra(NamedTuple):
+    """The law of downtime that is not on the account yet, and of the wait until it is."""
+
+    minutes: Floats = np.zeros(1)
+    wait_minutes: Floats = np.zeros(1)
+    chances: Floats = np.ones(1)
+
+    def plus(self, other: "Extra") -> "Extra":
+        """Return the law of the sum with an independent one."""
+        return Extra(
+            np.add.outer(self.minutes, other.minutes).ravel(),
+            np.add.outer(self.wait_minutes, other.wait_minutes).ravel(),
+            np.outer(self.chances, other.chances).ravel(),
+        )
+
+
+NO_EXTRA = Extra()
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What a policy comes to: the mode costs still ahead, and the period's whole penalty."""
+
+    expected_cost: float
+    cost_range: tuple[float, float]
+    """The expected cost under a kind and a harsh version of the rates."""
+    breach_probability: float
+    breach_range: tuple[float, float]
+    tiers: tuple[Tier, ...]
+
+
+def for_period(scenario: Scenario, fits: Mapping[str, Fit], period_minutes: float) -> Model:
+    """Return a scenario's model under some fits, for a period of its own length."""
+    penalty = scenario.contract.schedule(period_minutes)
+    return replace(resolve(scenario, fits), period_minutes=period_minutes, penalty=penalty)
+
+
+def model_versions(scenario: Scenario, fit: Fit | None, period_minutes: float) -> Models:
+    """Return the versions of one operator's model that its fit, if it has one, leaves open."""
+    if fit is None:
+        return [(for_period(scenario, {}, period_minutes), 1.0)]
+    return [
+        (for_period(scenario, {scenario.operators[0].name: version}, period_minutes), chance)
+        for version, chance in uncertainty.versions(fit)
+    ]
+
+
+def coarsened(model: Model, elapsed_minutes: float, steps: int) -> Model:
+    """Return the model with only every k-th review, so that about `steps` of them are left.
+
+    A step stays within the shortest lead time or term, which it would otherwise lengthen.
+    """
+    holds = [
+        hold for mode in model.operator.modes for hold in (mode.lead_minutes, mode.term_minutes)
+    ]
+    step = min([(model.period_minutes - elapsed_minutes) / steps, *filter(None, holds)])
+    every = max(math.floor(step / model.review_minutes), 1)
+    return replace(model, review_minutes=every * model.review_minutes)
+
+
+def survival(repair: Repair, minutes: Floats) -> Floats:
+    """Return the chance that an outage lasts longer than each of some ascending times."""
+    step = 1e-6 * (minutes + repair.mean_minutes + 1e-3)
+    slopes = (repair.limited_mean(minutes + step) - repair.limited_mean(minutes)) / step
+    return np.minimum.accumulate(np.clip(slopes, 0, 1))
+
+
+def rest_of_outage(model: Model, start: Start, repair: Repair, age_minutes: float) -> Extra:
+    """Return how much longer an outage lasts, given its age, until the period's end at most."""
+    left = model.period_minutes - start.elapsed_minutes
+    ahead = model.penalty.thresholds - start.downtime_minutes
+    edges = np.unique(np.clip(np.r_[0, np.geomspace(1e-6, 1, _NODES) * left, ahead], 0, left))
+    lasting = survival(repair, age_minutes + edges)
+    if lasting[0] < 1e-6:  # it has outlasted all that the mode allows, so its age is the best guide
+        lasting = np.exp(-edges / age_minutes)
+    minutes = np.r_[(edges[1:] + edges[:-1]) / 2, left]
+    return Extra(minutes, minutes, -np.diff(np.r_[lasting, 0]) / lasting[0])
+
+
+def unseen(model: Model, mode: ModeModel, span_minutes: float) -> Extra:
+    """Return the downtime that may lie in a time that nobody observed."""
+    usual = span_minutes * mode.unavailability
+    reach = min(span_minutes, 2 * max(model.penalty.thresholds[-1], 4 * usual, 1.0))
+    level = Level(reach / (4 * _NODES), 0, 4 * _NODES)
+    law = np.maximum(OnLevel(mode, level).downtime(np.array([span_minutes]))[0], 0)
+    minutes = np.arange(level.size + 1) * level.step
+    return Extra(minutes, np.zeros_like(minutes), np.r_[law, max(1 - law.sum(), 0)])
+
+
+def possible_starts(model: Model, start: Start, extra: Extra) -> list[tuple[Start, float]]:
+    """Lump an extra into a few states, in order of downtime and none astride a threshold."""
+    quantiles = np.quantile(
+        extra.minutes, _PARTING_QUANTILES, weights=extra.chances, method="inverted_cdf"
+    )
+    edges = np.unique(np.r_[quantiles, model.penalty.thresholds - start.downtime_minutes])
+    lumps = np.searchsorted(edges, extra.minutes - TOLERANCE_MINUTES)
+    sums = (np.bincount(lumps, extra.chances * each) for each in (1, *extra[:2]))
+    last = model.period_minutes - _LAST_MOMENT_MINUTES
+    return [
+        (
+            Start(
+                min(start.elapsed_minutes + wait / chance, last),
+                start.downtime_minutes + minutes / chance,
+                start.mode,
+            ),
+            chance,
+        )
+        for chance, minutes, wait in np.array(list(sums)).T.tolist()
+        if chance > 1e-7
+    ]
+
+
+def chance_past(mode: ModeModel, left_minutes: float, spare_minutes: float) -> float:
+    """Return the chance that keeping to a mode for the time left adds more than the spare."""
+    if spare_minutes < -TOLERANCE_MINUTES or spare_minutes >= left_minutes:
+        return float(spare_minutes < 0)
+    level = Level(max(spare_minutes, 1e-6) / (_NODES - 0.5), 0, _NODES)
+    within = OnLevel(mode, level).downtime(np.array([left_minutes])).sum()
+    return float(np.clip(1 - within, 0, 1))
+
+
+def _read_at(policy: Policy, model: Model) -> Policy:
+    """Return a policy's table for a model whose reviews may be fewer."""
+    rows = [policy.model.review_at(time) for time in model.times[:-1]]
+    return Policy(model, policy.edges, policy.cells[rows], policy.mixes)
+
+
+def outlook(models: Models, policy: Policy, start: Start, extra: Extra = NO_EXTRA) -> Outlook:
+    """Evaluate a policy exactly in each version and from each state that is possible."""
+    starts = possible_starts(policy.model, start, extra)
+    schedule, running = policy.model.penalty, policy.model.operator.modes[start.mode]
+    figures = np.zeros((len(models), 2 + len(schedule.step_minutes)))
+    for row, (model, _) in zip(figures, models, strict=True):
+        model = coarsened(model, start.elapsed_minutes, COARSE_STEPS if starts[1:] else FINE_STEPS)
+        table = _read_at(policy, model)
+        for state, chance in starts:
+            found = Solver(model, state, 128).evaluate(table)
+            waited = max(state.elapsed_minutes - start.elapsed_minutes, 0) * running.cost_per_minute
+            tiers = [tier.probability for tier in found.tiers]
+            row += chance * np.array(
+                [found.expected_cost + waited, found.breach_probability, *tiers]
+            )
+    figures[:, 1:] = np.clip(figures[:, 1:] / sum(chance for _, chance in starts), 0, 1)
+    cost, breach, *chances = np.average(figures, 0, [chance for _, chance in models]).tolist()
+    costs, breaches = zip(figures.min(0)[:2].tolist(), figures.max(0)[:2].tolist(), strict=True)
+    steps = zip(
+        schedule.step_minutes.tolist(), schedule.step_amounts[1:].tolist(), chances, strict=True
+    )
+    return Outlook(cost, costs, breach, breaches, tuple(Tier(*step) for step in steps))

@@ -1,0 +1,83 @@
+"""Playing a policy against the outages that really happened, by the rules of the simulator."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from elbowroom.sla.history.forecast import survival
+from elbowroom.sla.model import Model, ModeModel, Start
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+from elbowroom.sla.repair import Repair
+from elbowroom.sla.scenario import Mode
+
+Chooser = Callable[[Start], int]
+
+
+class Incidents(NamedTuple):
+    """The outages that a mode would have met, in order, in minutes since 1970."""
+
+    starts: Floats
+    minutes: Floats
+
+
+class Played(NamedTuple):
+    """One period under one policy."""
+
+    cost: float
+    breached: bool
+    down_until: float
+    """When its last outage ended, which may be in a later period."""
+
+
+def _draw(repair: Repair, count: int, generator: np.random.Generator) -> Floats:
+    lengths = np.r_[0, np.geomspace(1e-4, 1e4, 20_000) * max(repair.mean_minutes, 1e-9)]
+    places = np.searchsorted(1 - survival(repair, lengths), generator.random(count))
+    return lengths[np.minimum(places, len(lengths) - 1)]
+
+
+def incidents_in(
+    spec: Mode,
+    mode: ModeModel,
+    logged: Incidents,
+    span: tuple[float, float],
+    generator: np.random.Generator,
+) -> Incidents:
+    """Return the log's outages as a mode changes them. Its own `mttf` or `repair` is simulated."""
+    starts, minutes = logged
+    if spec.mttf:
+        count = generator.poisson((span[1] - span[0]) / spec.mttf)
+        starts = np.sort(generator.uniform(*span, count))
+    if spec.mttf or not spec.repair.from_history:
+        return Incidents(starts, _draw(mode.repair, len(starts), generator))
+    if spec.repair.scale != 1 or spec.repair.cap is not None:
+        minutes = np.minimum(minutes * spec.repair.scale, mode.repair.cap_minutes)
+        minutes = minutes * (minutes >= mode.repair.shortest_minutes - TOLERANCE_MINUTES)
+    return Incidents(starts, minutes)
+
+
+def replay(
+    model: Model, incidents: Sequence[Incidents], choose: Chooser, opened: float, down_until: float
+) -> Played:
+    """Play the period that opens at a minute since 1970, perhaps in an outage of the one before."""
+    operator, times = model.operator, (opened + model.times).tolist()
+    firsts = [np.searchsorted(each.starts, times).tolist() for each in incidents]
+    mode, ordered, locked_until, cost = 0, None, -math.inf, 0.0
+    booked = max(min(down_until, times[-1]) - opened, 0.0)
+    for review, elapsed in enumerate(model.times[:-1].tolist()):
+        if down_until <= times[review] and locked_until <= elapsed + TOLERANCE_MINUTES:
+            if ordered is None and (new := choose(Start(elapsed, booked, mode))) != mode:
+                ordered, locked_until = new, elapsed + operator.modes[new].lead_minutes
+                cost += operator.switch_cost
+            if ordered is not None and locked_until <= elapsed + TOLERANCE_MINUTES:
+                mode, ordered = ordered, None
+                locked_until = elapsed + operator.modes[mode].term_minutes
+        cost += operator.modes[mode].cost_per_minute * (times[review + 1] - times[review])
+        starts, minutes = incidents[mode]
+        for index in range(firsts[mode][review], firsts[mode][review + 1]):
+            if starts[index] >= down_until:
+                down_until = starts[index] + minutes[index]
+                booked += min(minutes[index], times[-1] - starts[index])
+    penalty = model.penalty
+    return Played(cost + float(penalty.owed(booked)), bool(penalty.breached(booked)), down_until)

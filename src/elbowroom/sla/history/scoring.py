@@ -1,0 +1,162 @@
+"""Daily forecasts of a breach from the past alone, two rivals, and how each of them scored."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom.sla.history import forecast, uncertainty
+from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.history.rates import Fit, fit_outages
+from elbowroom.sla.model import Model, ModeModel, Start
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.repair import Repair
+
+FORECASTERS = ("model", "historical", "burn_rate")
+HISTORICAL_HALF_LIFE_DAYS = 180
+"""The historical baseline's best on the four public logs, of 90, 180 and 365."""
+
+_RESAMPLES = 2000
+_BINS = 5
+
+
+@dataclass(frozen=True)
+class Past:
+    """A log's counted outages, to be looked at only up to a given instant."""
+
+    outages: Outages
+    since: float
+    half_life_minutes: float
+
+    def ongoing_since(self, at: float) -> float:
+        """Return the start of the outage in progress at an instant, or else the instant."""
+        index = np.searchsorted(self.outages.ends, at, "right")
+        return min(self.outages.began[index], at) if index < len(self.outages.ends) else at
+
+    def fit(self, at: float) -> Fit:
+        """Fit the outages that had ended by an instant."""
+        until = max(self.ongoing_since(at), self.since)
+        return fit_outages(self.outages, self.since, until, self.half_life_minutes)
+
+
+def _as_logged(fit: Fit) -> ModeModel:
+    return ModeModel(
+        "", 0.0, fit.mttf_minutes, Repair.empirical(fit.repair_minutes, fit.repair_weights)
+    )
+
+
+def by_model(past: Past, model: Model, start: Start, at: float) -> float:
+    """Return the chance of a breach if the service carries on as logged."""
+    if model.penalty.breached(start.downtime_minutes):
+        return 1.0
+    fit, extra = past.fit(at), forecast.NO_EXTRA
+    if age := past.outages.clip(past.ongoing_since(at), at).downtime_minutes:
+        repair = _as_logged(uncertainty.expected(fit)).repair
+        extra = forecast.rest_of_outage(model, start, repair, age)
+    modes = [(_as_logged(version), chance) for version, chance in uncertainty.versions(fit)]
+    period, budget = model.period_minutes, model.penalty.budget_minutes
+    return sum(
+        chance * weight * forecast.chance_past(mode, period - elapsed, budget - downtime)
+        for (elapsed, downtime, _), weight in forecast.possible_starts(model, start, extra)
+        for mode, chance in modes
+    )
+
+
+def by_history(past: Past, model: Model, start: Start, at: float) -> float:
+    """Return the weighted share of past windows, as long as the time left, that would breach."""
+    left = (model.period_minutes - start.elapsed_minutes) * 60
+    ends = np.arange(at, min(past.since + left, at) - 1, -min(86_400, left))
+    downtime = past.outages.minutes_by(ends) - past.outages.minutes_by(ends - left)
+    weights = np.exp2((ends - at) / (HISTORICAL_HALF_LIFE_DAYS * 86_400))
+    breaches = model.penalty.breached(start.downtime_minutes + downtime.round(6))
+    return float(np.average(breaches, weights=weights))
+
+
+def by_burn_rate(model: Model, start: Start) -> float:
+    """Return 1 if the period's pace so far would spend the budget, and otherwise 0."""
+    pace = start.downtime_minutes / start.elapsed_minutes if start.elapsed_minutes else 0.0
+    return float(model.penalty.breached(pace * model.period_minutes))
+
+
+class Forecasts(NamedTuple):
+    """One period's forecasts, and what came of it."""
+
+    chances: Floats
+    """`[day, forecaster]`."""
+    breached: bool
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The forecasts of about one probability, and how often a breach followed."""
+
+    forecasts: int
+    mean_forecast: float
+    breach_share: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Brier scores, where lower is better. Intervals hold 90% and resample whole periods."""
+
+    forecasts: int
+    brier: dict[str, float]
+    brier_intervals: dict[str, tuple[float, float]]
+    skill: dict[str, float]
+    """The share by which the model's score is under each rival's."""
+    skill_intervals: dict[str, tuple[float, float]]
+    calibration: dict[str, tuple[Bin, ...]]
+
+
+def resampling(periods: int, seed: int) -> NDArray[np.int64]:
+    """Return `[resample, period]`: how often each period is drawn. Row 0 is the sample itself."""
+    counts = np.random.default_rng(seed).multinomial(periods, [1 / periods] * periods, _RESAMPLES)
+    counts[0] = 1
+    return counts
+
+
+def interval(resampled: Floats) -> tuple[float, float]:
+    """Return the range that holds most of a resampled figure's defined values."""
+    defined = resampled[np.isfinite(resampled)]
+    tails = [(1 - uncertainty.RANGE) / 2, (1 + uncertainty.RANGE) / 2]
+    low, high = np.quantile(defined, tails).tolist() if len(defined) else (math.nan, math.nan)
+    return low, high
+
+
+def _calibration(
+    periods: Sequence[Forecasts], column: int, draws: NDArray[np.int64]
+) -> tuple[Bin, ...]:
+    edges, outcomes = np.linspace(0, 1, _BINS + 1), np.array([each.breached for each in periods])
+    chances = [np.clip(each.chances[:, column], 0, 1) for each in periods]
+    counts = np.array([np.histogram(days, edges)[0] for days in chances])
+    sums = sum(np.histogram(days, edges, weights=days)[0] for days in chances)
+    shares = (draws @ (counts * outcomes[:, None])) / (draws @ counts)
+    return tuple(
+        Bin(int(count), float(total / count), float(share[0]), interval(share))
+        for count, total, share in zip(counts.sum(0), np.asarray(sums), shares.T, strict=True)
+        if count
+    )
+
+
+def score(periods: Sequence[Forecasts], seed: int = 0) -> Scores:
+    """Score the forecasts of some periods, which may come from several logs."""
+    draws, days = resampling(len(periods), seed), np.array([len(each.chances) for each in periods])
+    errors = np.array([((each.chances - each.breached) ** 2).sum(axis=0) for each in periods])
+    brier = dict(zip(FORECASTERS, (draws @ errors).T / (draws @ days), strict=True))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        skill = {rival: 1 - brier["model"] / brier[rival] for rival in FORECASTERS[1:]}
+        calibration = {
+            name: _calibration(periods, at, draws) for at, name in enumerate(FORECASTERS)
+        }
+    return Scores(
+        forecasts=int(days.sum()),
+        brier={name: float(each[0]) for name, each in brier.items()},
+        brier_intervals={name: interval(each) for name, each in brier.items()},
+        skill={name: float(each[0]) for name, each in skill.items()},
+        skill_intervals={name: interval(each) for name, each in skill.items()},
+        calibration=calibration,
+    )

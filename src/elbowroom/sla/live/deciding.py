@@ -1,0 +1,198 @@
+"""From one operator's outages so far to the mode to run now, and what lies ahead."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from elbowroom.errors import InputError, suggest
+from elbowroom.sla.history import forecast, uncertainty
+from elbowroom.sla.history.forecast import NO_EXTRA, Extra
+from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.history.rates import Fit
+from elbowroom.sla.instants import local_time
+from elbowroom.sla.live.account import Account, account_of
+from elbowroom.sla.model import Model, Start
+from elbowroom.sla.policy import Policy
+from elbowroom.sla.scenario import Operator, Scenario
+from elbowroom.sla.solver import Solution, Solver, Tier
+from elbowroom.units import show_minutes
+
+_MOST_WINDOWS = 40
+
+
+class Situation(NamedTuple):
+    """What is known of an operator at an instant."""
+
+    at: float
+    outages: Outages
+    down_since: float | None
+    """The start of the outage in progress, if there is one."""
+    mode: int = 0
+    fit: Fit | None = None
+    gaps: Outages | None = None
+    """The times in the period that nobody observed."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    """When the advice changes: once downtime passes a mark, or at a time if no more comes."""
+
+    mode: str
+    downtime_minutes: float | None
+    at: datetime | None
+
+
+@dataclass(frozen=True)
+class Advice(Account):
+    """The account, the mode to run, and the forecast if the advice is followed."""
+
+    down: bool
+    current_mode: str
+    mode: str
+    """During an outage, the mode to run once it is over."""
+    waiting_cost: float
+    """What is lost, on average, by keeping the current mode until the next review."""
+    staying_cost: float
+    """The same for keeping it to the period's end."""
+    changes: tuple[Change, ...]
+    forecast_end: datetime
+    """The period's end, or that of the rolling window which the forecast is about."""
+    breach_probability: float
+    breach_range: tuple[float, float]
+    tiers: tuple[Tier, ...]
+    expected_cost: float
+    """Mode costs from now on, and the period's whole penalty."""
+    cost_range: tuple[float, float]
+    notes: tuple[str, ...]
+
+
+def mode_index(operator: Operator, name: str | None) -> int:
+    """Return the place of the mode that is said to be running; by default the first."""
+    names = [mode.name.casefold() for mode in operator.modes]
+    if name is None or name.strip().casefold() in names:
+        return names.index(name.strip().casefold()) if name else 0
+    raise InputError(f'{operator.name} has no mode "{name}"; {suggest(name, names)}')
+
+
+def open_windows(model: Model, counted: Outages, at: float, mode: int) -> list[Start]:
+    """Return the rolling windows that matter, each as a period in progress, the oldest first.
+
+    They are those about to lose an outage, and the one that opens now.
+    """
+    oldest = at - (model.period_minutes - min(model.review_minutes, 1) / 2) * 60
+    opens = counted.clip(oldest, at).each()[0]
+    opens = np.r_[opens[:: len(opens) // _MOST_WINDOWS + 1], at]
+    return [
+        Start((at - since) / 60, counted.clip(since, at).downtime_minutes, mode)
+        for since in opens.tolist()
+    ]
+
+
+def _at_stake(model: Model, window: Start) -> float:
+    """Return the chance that, left unprotected, a window's penalty rises further."""
+    schedule, downtime = model.penalty, window.downtime_minutes
+    if schedule.breached(downtime) and schedule.owed(downtime + 1e-3) > schedule.owed(downtime):
+        return 1.0
+    spare = schedule.thresholds - downtime
+    weakest = max(model.operator.modes, key=lambda mode: mode.unavailability)
+    left = model.period_minutes - window.elapsed_minutes
+    return forecast.chance_past(weakest, left, spare[spare >= 0].min(initial=math.inf))
+
+
+def _starts(
+    scenario: Scenario, model: Model, now: Situation, account: Account
+) -> tuple[Start, Start]:
+    """Return the state to plan from and the one to forecast, which differ only if rolling."""
+    if not scenario.contract.rolling:
+        elapsed = (now.at - scenario.contract.bounds(now.at)[0]) / 60
+        return (Start(elapsed, account.downtime_minutes, now.mode),) * 2
+    windows = open_windows(model, now.outages.counted(scenario.contract), now.at, now.mode)
+    planned = max(reversed(windows), key=lambda window: _at_stake(model, window))
+    lost = [window for window in windows if model.penalty.breached(window.downtime_minutes)]
+    return planned, lost[0] if lost else planned
+
+
+def _extra(scenario: Scenario, model: Model, start: Start, now: Situation) -> Extra:
+    extra, mode = NO_EXTRA, model.operator.modes[now.mode]
+    opened = now.at - start.elapsed_minutes * 60
+    if now.gaps and (unseen := now.gaps.clip(opened, now.at).downtime_minutes):
+        extra = forecast.unseen(model, mode, unseen)
+    if now.down_since is not None:
+        age = max(now.outages.clip(now.down_since, now.at).downtime_minutes, 1e-3)
+        rest = forecast.rest_of_outage(model, start, mode.repair, age)
+        # An outage that is still too short to count will count from its start if it goes on.
+        young = (now.at - now.down_since) / 60 < scenario.contract.min_outage
+        extra = extra.plus(rest._replace(minutes=rest.minutes + age * young))
+    return extra
+
+
+def _solve(model: Model, start: Start) -> tuple[Solver, Solution]:
+    solver = Solver(model, start, 256)
+    return solver, solver.optimise()
+
+
+def _changes(
+    policy: Policy, state: Start, mode: int, opened: float, zone: str
+) -> tuple[Change, ...]:
+    """Find the next other choice along downtime, and along time."""
+    model, changes = policy.model, []
+    review, place = model.review_at(state.elapsed_minutes), policy.bins(state.downtime_minutes)
+    names, choices = model.operator.mode_names, policy.cells[:, mode]
+    if len(later := np.flatnonzero(choices[review, place + 1 :] != mode) + place):
+        changes.append(Change(names[choices[review, later[0] + 1]], policy.edges[later[0]], None))
+    if len(later := np.flatnonzero(choices[review + 1 :, place] != mode) + review + 1):
+        when = local_time(opened + model.times[later[0]] * 60, zone)
+        changes.append(Change(names[choices[later[0], place]], None, when))
+    return tuple(changes)
+
+
+def _buying_notes(model: Model, current: int, advised: int) -> list[str]:
+    old, new, notes = model.operator.modes[current], model.operator.modes[advised], []
+    if advised != current and old.term_minutes:
+        term = show_minutes(old.term_minutes)
+        notes.append(f"This assumes that {old.name} has served its minimum term of {term}.")
+    if advised != current and new.lead_minutes:
+        notes.append(f"Order {new.name} now: it takes {show_minutes(new.lead_minutes)} to arrive.")
+    return notes
+
+
+def decide(scenario: Scenario, now: Situation) -> Advice:
+    """Advise a scenario's only operator."""
+    contract, name = scenario.contract, scenario.operators[0].name
+    account = account_of(contract, now.outages, now.at)
+    fits = {name: uncertainty.expected(now.fit)} if now.fit else {}
+    model = forecast.for_period(scenario, fits, account.period_minutes)
+    start, reported = _starts(scenario, model, now, account)
+    model = forecast.coarsened(model, start.elapsed_minutes, forecast.FINE_STEPS)
+
+    states, chances = zip(
+        *forecast.possible_starts(model, start, _extra(scenario, model, start, now)), strict=True
+    )
+    median = states[np.searchsorted(np.cumsum(chances), 0.5)]
+    solver, solution = _solve(model, median)
+    # The forecast's table must also cover the states with less downtime than the median's.
+    policy = (solution if median == start else _solve(model, start)[1]).policy
+    models = forecast.model_versions(scenario, now.fit, account.period_minutes)
+    ahead = forecast.outlook(models, policy, reported, _extra(scenario, model, reported, now))
+
+    mode = int(solution.policy.cells[model.review_at(median.elapsed_minutes), now.mode, 0])
+    staying = solver.evaluate(Policy.always(model, now.mode)).expected_cost - solution.expected_cost
+    opened = now.at - start.elapsed_minutes * 60
+    closes = now.at + (model.period_minutes - reported.elapsed_minutes) * 60
+    waiting = float(solution.choice_costs[now.mode] - solution.choice_costs[mode])
+    return Advice(
+        **vars(account),
+        **vars(ahead),
+        down=now.down_since is not None,
+        current_mode=model.operator.mode_names[now.mode],
+        mode=model.operator.mode_names[mode],
+        waiting_cost=waiting,
+        staying_cost=max(staying, waiting),
+        changes=_changes(solution.policy, median, mode, opened, contract.timezone),
+        forecast_end=local_time(closes, contract.timezone),
+        notes=(*now.notes, *_buying_notes(model, now.mode, mode)),
+    )
