@@ -1,0 +1,1 @@
+"""The matrix model of Imran Pasha's disclosure, in which each queue's need is known."""
