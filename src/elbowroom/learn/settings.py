@@ -56,6 +56,8 @@ class QSettings(Exploring):
     alpha: StepSize = 0.1
     final_alpha: StepSize = 0.001
     """α falls to this by a constant factor a step."""
+    warmup: Weight = 0.0
+    """An entry's n-th update uses at least warmup / (warmup + n), so rare states keep up."""
     cells: tuple[Annotated[int, Field(ge=1)], ...] = ()
     """Into how many equal cells to cut each leading feature's range of 0 to 1."""
 

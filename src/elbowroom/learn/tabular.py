@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from elbowroom import draws
 from elbowroom.errors import InputError
-from elbowroom.kernels import inlined, kernel
+from elbowroom.kernels import helper, kernel
 from elbowroom.learn.learner import Arrays, Learner
 from elbowroom.learn.settings import QSettings
 from elbowroom.learn.task import Actions, Flags, Floats, Observation, Task
@@ -36,7 +36,7 @@ def _locate(features: Floats, counts: tuple[int, ...]) -> Cells:
     return cells
 
 
-@inlined
+@helper
 def _best(
     table: Table, cell: int, mask: Flags, row: int, entity: int, head: int
 ) -> tuple[int, float]:
@@ -74,12 +74,13 @@ def _choose(
 @kernel
 def _update(
     table: Table,
+    visits: Table,
     left: tuple[Cells, Flags, Actions],
     reached: tuple[Cells, Flags],
     outcome: tuple[Floats, Flags],
-    alpha: float,
-    gamma: float,
+    rates: tuple[float, float, float],
 ) -> None:
+    alpha, warmup, gamma = rates
     (cells, mask, actions), (next_cells, next_mask), (reward, terminated) = left, reached, outcome
     sharing = mask.shape[1] // reward.shape[1]
     for row in range(reward.shape[0]):
@@ -98,7 +99,10 @@ def _update(
                 for head in range(mask.shape[2]):
                     action = actions[row, entity, head]
                     if mask[row, entity, head, action]:
-                        table[cells[row, entity], head, action] += alpha * error / entries
+                        entry = cells[row, entity], head, action
+                        visits[entry] += 1
+                        rate = max(alpha, warmup / (warmup + visits[entry]))
+                        table[entry] += rate * error / entries
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class QLearning(Learner[QSettings]):
                 f"q settings: cells: give a count for each of up to {features.shape[2]} features, "
                 f"for a table of at most {MAX_ENTRIES:,} entries"
             )
-        self.table = np.zeros(shape)
+        self.table, self.visits = np.zeros(shape), np.zeros(shape)
         self.luck = draws.streams(self.fresh_seed(), 1)
         self.cells = _locate(features, settings.cells)
 
@@ -139,18 +143,18 @@ class QLearning(Learner[QSettings]):
             reached = _locate(step.reached.features, settings.cells)
         _update(
             self.table,
+            self.visits,
             (cells, mask, actions),
             (reached, step.reached.mask),
             (step.reward, step.terminated),
-            settings.alpha_at(self.done),
-            settings.gamma,
+            (settings.alpha_at(self.done), settings.warmup, settings.gamma),
         )
 
     def agent(self) -> QTable:
         return QTable(self.table.copy(), self.settings.cells)
 
     def arrays(self) -> Arrays:
-        return {"table": self.table}
+        return {"table": self.table, "visits": self.visits}
 
     def restore(self, arrays: Arrays) -> None:
-        self.table[:] = arrays["table"]
+        self.table[:], self.visits[:] = arrays["table"], arrays["visits"]

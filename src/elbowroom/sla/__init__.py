@@ -8,6 +8,12 @@ if TYPE_CHECKING:
     from elbowroom.sla.checking import validate as validate
     from elbowroom.sla.history.backtesting import backtest as backtest
     from elbowroom.sla.history.survey import fit as fit
+    from elbowroom.sla.learning.environment import SLAEnv as SLAEnv
+    from elbowroom.sla.learning.environment import SLAVectorEnv as SLAVectorEnv
+    from elbowroom.sla.learning.suite import evaluate_agent as evaluate_agent
+    from elbowroom.sla.learning.thesis import reproduce_thesis as reproduce_thesis
+    from elbowroom.sla.learning.training import train as train
+    from elbowroom.sla.learning.tuning import tune as tune
     from elbowroom.sla.live.advising import advise as advise
     from elbowroom.sla.live.importing import import_slos as import_slos
     from elbowroom.sla.live.watching import watch as watch
@@ -28,6 +34,11 @@ _HOMES = {
     "checking": "validate",
     "history.backtesting": "backtest",
     "history.survey": "fit",
+    "learning.environment": "SLAEnv SLAVectorEnv",
+    "learning.suite": "evaluate_agent",
+    "learning.thesis": "reproduce_thesis",
+    "learning.training": "train",
+    "learning.tuning": "tune",
     "live.advising": "advise",
     "live.importing": "import_slos",
     "live.watching": "watch",

@@ -45,7 +45,8 @@ def _fingerprint(scenario: Scenario) -> str:
 
 def save(path: files.StrPath, scenario: Scenario, lessons: dict[str, Lesson]) -> None:
     """Write the lessons of a run, by algorithm."""
-    records, arrays = {}, {}
+    records = {}
+    arrays: Arrays = {}
     for algorithm, lesson in lessons.items():
         records[algorithm] = {key: value for key, value in vars(lesson).items() if key != "arrays"}
         arrays |= {f"{algorithm}/{name}": array for name, array in lesson.arrays.items()}

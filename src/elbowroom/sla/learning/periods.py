@@ -122,12 +122,12 @@ class Periods:
         return self.step(np.zeros(self.count, np.int32))[0]
 
     def step(self, modes: Integers, linger: bool = False) -> tuple[Standing, Floats, Flags]:
-        """Run each period in a mode, which must exist; return its standing, cost and whether it ended.
+        """Run each period in a mode that exists; return standings, costs and which ended.
 
         With `linger`, a period that ends is shown at its end, and spends the next step restarting.
         """
         penalty = self.model.penalty
-        *standing, costs, ends = _step(
+        reviews, running, downtimes, costs, ends = _step(
             self._system, penalty, self.practice, self._batch, modes, linger
         )
-        return Standing(*standing), costs, ends
+        return Standing(reviews, running, downtimes), costs, ends

@@ -30,6 +30,8 @@ of hundreds is lost in the noise, so a choice is held over several."""
 BATCH = {"q": 2048, "dqn": 1024, "ppo": 1024, "reinforce": 512}
 SCATTERED = 0.5
 
+_MOST_FAILURES = 400_000_000  # to simulate in one training: about 20 s
+
 
 class SingleProblem:
     """Tasks scaled to a model, and exact grades."""
@@ -45,19 +47,27 @@ class SingleProblem:
         return SingleProblem, (self.model,)  # a worker has no use for the solver's arrays
 
     def defaults(self, algorithm: str) -> Settings:
-        times, modes = math.ceil(self.model.reviews / self._hold), max(self._modes_seen, 1)
-        return {
+        times, modes = math.ceil(self.model.reviews / self._hold), len(self.model.operator.modes)
+        cells = times, len(self.survey.edges) + 1, max(self._modes_seen, 1)
+        table_steps = min(20_000 * cells[0] * cells[1] * modes, 120_000_000)
+        network: dict[str, Any] = {"hidden": (32, 32)}
+        settings = {
             "q": QSettings(
-                steps=40_000_000,
-                cells=(times, len(self.survey.edges) + 1, modes),
-                final_epsilon=0.3,
+                steps=table_steps,
+                cells=cells,
+                alpha=1e-5,
+                final_alpha=1e-5,
+                warmup=6,
+                final_epsilon=0.8,
             ),
             "dqn": DQNSettings(
-                steps=3_000_000, minibatch=1024, hidden=(32, 32), replay=200_000, final_epsilon=0.2
+                steps=3_000_000, minibatch=1024, replay=200_000, final_epsilon=0.2, **network
             ),
-            "reinforce": ReinforceSettings(steps=8_000_000, minibatch=4096, hidden=(32, 32)),
-            "ppo": PPOSettings(steps=4_000_000, minibatch=2048, hidden=(32, 32), gae_lambda=0.5),
+            "reinforce": ReinforceSettings(steps=8_000_000, minibatch=4096, **network),
+            "ppo": PPOSettings(steps=4_000_000, minibatch=2048, gae_lambda=0.5, **network),
         }[algorithm]
+        affordable = _MOST_FAILURES * times / (self.survey.failures + 1)
+        return settings.changed({"steps": int(min(settings.steps, affordable))})
 
     def _view(self, settings: Settings) -> View:
         reviews, found = self.model.reviews, self.survey

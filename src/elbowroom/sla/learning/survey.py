@@ -50,7 +50,8 @@ def survey(model: Model) -> Survey:
         costs.append(cost.mean())
         downtimes.append(standing.downtime_minutes)
     worst = max(downtimes, key=np.mean)
-    edges, thresholds = [np.zeros(1)], []
+    edges = [np.zeros(1)]
+    thresholds: list[float] = []
     for threshold in model.penalty.thresholds:
         if (chance := max((downtime > threshold).mean() for downtime in downtimes)) == 0:
             break

@@ -6,7 +6,8 @@ Grades are only reported: the policy returned is always the last, whatever it sc
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from elbowroom import files
 from elbowroom.errors import InputError, suggest
@@ -38,7 +39,7 @@ class Learned:
     seed: int
     settings: dict[str, Any]
     curve: tuple[Point, ...]
-    policy: Storable | None = field(repr=False)
+    policy: Storable = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,16 @@ class Training(Learned):
     algorithms: dict[str, Learned]
     problem: Problem = field(repr=False)
     source: str = field(repr=False)
+
+    def save(self, path: files.StrPath) -> list[Path]:
+        """Write the policy. Several go to `NAME-ALGORITHM.SUFFIX`. Return the files written."""
+        paths, named = [], Path(path)
+        for name, learned in self.algorithms.items():
+            paths.append(
+                named.with_stem(f"{named.stem}-{name}") if len(self.algorithms) > 1 else named
+            )
+            learned.policy.save(paths[-1], name)
+        return paths
 
 
 class Interrupted(KeyboardInterrupt):
@@ -62,9 +73,13 @@ def algorithm_named(typed: str) -> str:
     return name
 
 
-def _settings(problem: Problem, names: list[str], changes: Mapping[str, Any]) -> list[Settings]:
+def usual_algorithm(scenario: Scenario) -> str:
+    """Return the algorithm to use when none is named; a chain has too many states for a table."""
+    return algorithm_named("q" if len(scenario.operators) == 1 else "ppo")
+
+
+def _changed(defaults: list[Settings], changes: Mapping[str, Any]) -> list[Settings]:
     """Give each algorithm the changes that it knows; one that none knows is refused."""
-    defaults = [problem.defaults(name) for name in names]
     known = {key for settings in defaults for key in type(settings).model_fields}
     return [
         settings.changed(
@@ -80,52 +95,46 @@ def _settings(problem: Problem, names: list[str], changes: Mapping[str, Any]) ->
 
 def train(
     scenario: Scenario,
-    algorithm: str | Sequence[str] = "q",
+    algorithm: str | Sequence[str] | None = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     points: int = 10,
     checkpoint: files.StrPath | None = None,
+    resume: bool = False,
     progress: Progress = no_progress,
 ) -> Training:
     """Learn a policy with each of one or more of `q`, `dqn`, `reinforce` and `ppo`.
 
-    `settings` replace the scenario's defaults, and `points` is the length of the learning curve.
-    On Ctrl-C the work so far is written to `checkpoint`, for `resume_training`.
+    `settings` replace the scenario's defaults, `seed` defaults to 0, and `points` is the length
+    of the learning curve. On Ctrl-C the work so far is written to `checkpoint`. With `resume`
+    training goes on from there, with the checkpoint's algorithms, settings and seed.
     """
-    typed = [algorithm] if isinstance(algorithm, str) else algorithm
-    names = list(dict.fromkeys(map(algorithm_named, typed)))
-    if not names or seed < 0:
-        raise InputError("give at least one algorithm, and a seed of zero or more")
+    if not 1 <= points <= 1000 or (seed or 0) < 0:
+        raise InputError("give 1 to 1000 points, and a seed of zero or more")
     problem = problem_of(scenario)
-    chosen = _settings(problem, names, settings or {})
-    lessons = {one.algorithm: Lesson(one.model_dump(), seed) for one in chosen}
-    return _finish(scenario, problem, lessons, points, checkpoint, progress)
-
-
-def resume_training(
-    scenario: Scenario,
-    checkpoint: files.StrPath,
-    *,
-    points: int = 10,
-    progress: Progress = no_progress,
-) -> Training:
-    """Go on from a checkpoint, with its algorithms and settings. Ctrl-C writes it again."""
-    lessons = checkpoints.load(checkpoint, scenario)
-    return _finish(scenario, problem_of(scenario), lessons, points, checkpoint, progress)
-
-
-def _finish(
-    scenario: Scenario,
-    problem: Problem,
-    lessons: dict[str, Lesson],
-    points: int,
-    checkpoint: files.StrPath | None,
-    progress: Progress,
-) -> Training:
-    if not 1 <= points <= 1000:
-        raise InputError(f"points: {points} is out of range; give 1 to 1000")
-    files.check_writable(checkpoint)
+    typed = [algorithm] if isinstance(algorithm, str) else algorithm or []
+    names = list(dict.fromkeys(map(algorithm_named, typed)))
+    if not resume:
+        defaults = [problem.defaults(name) for name in names or [usual_algorithm(scenario)]]
+        chosen = _changed(defaults, settings or {})
+        lessons = {one.algorithm: Lesson(one.model_dump(), seed or 0) for one in chosen}
+    elif checkpoint is None:
+        raise InputError("resume: name the checkpoint to go on from")
+    else:
+        lessons = checkpoints.load(checkpoint, scenario)
+        stored = [
+            problem.defaults(algorithm_named(name)).changed(lesson.settings)
+            for name, lesson in lessons.items()
+        ]
+        if (
+            names not in ([], list(lessons))
+            or any(seed not in (None, lesson.seed) for lesson in lessons.values())
+            or _changed(stored, settings or {}) != stored
+        ):
+            raise InputError(
+                f"{checkpoint}: made with other algorithms, settings or seed; leave them out"
+            )
     learned: dict[str, Learned] = {}
 
     def overall(share: float) -> None:
@@ -133,7 +142,7 @@ def _finish(
 
     try:
         for name, lesson in lessons.items():
-            learned[name] = _study(problem, algorithm_named(name), lesson, points, overall)
+            learned[name] = _study(problem, name, lesson, points, overall)
     except KeyboardInterrupt:
         if checkpoint is None:
             raise
@@ -186,5 +195,5 @@ def _study(
         seed=lesson.seed,
         settings=learner.settings.model_dump(),
         curve=tuple(lesson.curve),
-        policy=grade.policy,
+        policy=cast(Storable, grade.policy),
     )

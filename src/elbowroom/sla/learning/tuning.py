@@ -9,7 +9,7 @@ from elbowroom.learn import training, tuning
 from elbowroom.learn.tuning import Run, Trial
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla.learning.problem import Problem, problem_of, regret_of
-from elbowroom.sla.learning.training import algorithm_named
+from elbowroom.sla.learning.training import algorithm_named, usual_algorithm
 from elbowroom.sla.scenario import Scenario
 
 
@@ -32,9 +32,9 @@ def _regret(problem: Problem, optimal_cost: float, run: Run) -> float:
 
 def tune(
     scenario: Scenario,
-    algorithm: str = "q",
+    algorithm: str | None = None,
     *,
-    trials: int = 16,
+    trials: int = 12,
     seeds: int = 3,
     at_once: int = 4,
     seed: int = 0,
@@ -47,7 +47,8 @@ def tune(
     `settings` are held fixed. Trials are proposed `at_once` at a time, which keeps up to
     `at_once * seeds` workers busy.
     """
-    algorithm, problem = algorithm_named(algorithm), problem_of(scenario)
+    algorithm = usual_algorithm(scenario) if algorithm is None else algorithm_named(algorithm)
+    problem = problem_of(scenario)
     start = problem.defaults(algorithm).changed(settings or {})
     optimal_cost = problem.optimum().expected_cost
     tried = tuning.search(

@@ -1,0 +1,37 @@
+"""`elbowroom sla evaluate`."""
+
+import sys
+from contextlib import redirect_stdout
+
+from elbowroom.cli import output
+
+
+def run(
+    *, agent: str, trains: bool = False, batched: bool = False, json: output.Json = False
+) -> None:
+    """Grade your own agent on a fixed suite.
+
+    Parameters
+    ----------
+    agent
+        MODULE:CALLABLE, a function from an observation of the SLA environment to a mode,
+        or to each mode's probability.
+    trains
+        The callable instead takes each scenario's environment, and returns such a function.
+    batched
+        The function answers an array of observations at once, which is far quicker.
+    """
+    from elbowroom import sla
+    from elbowroom.cli.agents import load_callable
+    from elbowroom.report.sla import learning_tables
+
+    # What the agent prints must not mix with the JSON.
+    with output.progress_bar("Grading") as progress, redirect_stdout(sys.stderr):
+        card = sla.evaluate_agent(
+            load_callable(agent), trains=trains, batched=batched, progress=progress
+        )
+    if json:
+        output.print_json(card)
+        return
+    output.print_table(*learning_tables.scores(card))
+    output.say(f"Mean regret {card.mean_regret:.2%} on suite version {card.suite_version}.")

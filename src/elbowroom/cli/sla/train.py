@@ -1,0 +1,95 @@
+"""`elbowroom sla train`."""
+
+import itertools
+import shlex
+import sys
+from pathlib import Path
+
+from elbowroom.cli import output
+from elbowroom.cli.sla.learner_options import Changes, Steps, settings_of
+
+
+def _schedule(name: str, typed: str | None) -> dict[str, str]:
+    """Read `0.1` as a constant and `1:0.1` as a start and an end."""
+    if typed is None:
+        return {}
+    start, _, end = typed.partition(":")
+    return {name: start, f"final_{name}": end or start}
+
+
+def _unused_checkpoint(scenario: Path, out: Path | None) -> Path:
+    """Name a file beside the policy, or in this folder, that no earlier run has left."""
+    stem = out.with_suffix("") if out else Path(scenario.stem)
+    names = (Path(f"{stem}{f'-{count}' * (count > 1)}.checkpoint") for count in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def run(
+    scenario: Path,
+    /,
+    *,
+    algo: list[str] | None = None,
+    steps: Steps = None,
+    alpha: str | None = None,
+    gamma: str | None = None,
+    epsilon: str | None = None,
+    changes: Changes = None,
+    out: output.OutputPath = None,
+    report: output.Report = None,
+    resume: Path | None = None,
+    seed: output.Seed | None = None,
+    json: output.Json = False,
+) -> None:
+    """Learn a policy and grade it against the optimum.
+
+    Parameters
+    ----------
+    scenario
+        The scenario file.
+    algo
+        q, dqn, reinforce or ppo; several, such as q,dqn, are compared.
+        By default q, or ppo for a chain.
+    alpha
+        Q-learning's step size: a constant such as 0.1, or a schedule such as 0.1:0.001.
+    gamma
+        The discount, by default 1.
+    epsilon
+        The chance of a random choice in q and dqn: a constant, or a schedule such as 1:0.1.
+    out
+        Save the policy to this file. With several algorithms, each adds its name to it.
+    resume
+        Go on from the checkpoint that Ctrl-C left, with its algorithms, settings and seed.
+    """
+    from elbowroom import sla
+    from elbowroom.report.sla import learning_tables
+    from elbowroom.sla.learning.training import Interrupted
+
+    rates = _schedule("alpha", alpha) | _schedule("epsilon", epsilon)
+    settings = settings_of(changes, steps=steps, gamma=gamma, **rates)
+    loaded, checkpoint = sla.load(scenario), resume or _unused_checkpoint(scenario, out)
+    algorithms = [name for typed in algo or () for name in typed.split(",")]
+    try:
+        with output.progress_bar("Training") as progress:
+            trained = sla.train(
+                loaded,
+                algorithms or None,
+                seed=seed,
+                settings=settings,
+                checkpoint=checkpoint,
+                resume=resume is not None,
+                progress=progress,
+            )
+    except Interrupted:
+        hint = shlex.join(["--resume", str(checkpoint)])
+        print(f"Stopped. To go on, run the same command with {hint}", file=sys.stderr)
+        sys.exit(130)
+    written = [*(trained.save(out) if out else ()), *([report] if report else ())]
+    if report:
+        from elbowroom.report.sla.training import page
+
+        page(trained).save(report)
+    if json:
+        output.print_json(trained)
+        return
+    output.print_table(*learning_tables.learned(trained))
+    output.say(*(f"Wrote {path}" for path in written))
