@@ -42,6 +42,11 @@ class OperatorModel:
         """The names of the modes, in order."""
         return tuple(mode.name for mode in self.modes)
 
+    @property
+    def charges(self) -> Floats:
+        """`[mode, next mode]`: what the change costs."""
+        return self.switch_cost * (1 - np.eye(len(self.modes)))
+
     def mode_index(self, name: str) -> int:
         """Return the place of a mode named in any letter case."""
         for index, mode in enumerate(self.modes):

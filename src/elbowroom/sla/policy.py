@@ -149,7 +149,7 @@ def load_policy(path: files.StrPath, model: Model) -> Policy:
             for rate, now in rates.items()
             if abs((then := made_for["rates"][mode][rate]) - now) > 0.005 * now
         ]
-        whole = _is_whole(policy)
+        whole = is_whole(policy)
     except (KeyError, TypeError):
         whole = False
     if not whole:
@@ -161,7 +161,7 @@ def load_policy(path: files.StrPath, model: Model) -> Policy:
     return policy
 
 
-def _is_whole(policy: Policy) -> bool:
+def is_whole(policy: Policy) -> bool:
     """Return whether kernels, which check no bounds, can safely read the arrays."""
     count, cells, mixes = len(policy.model.operator.modes), policy.cells, policy.mixes
     return bool(

@@ -54,32 +54,31 @@ def _dispatch(
     mixes: Floats,
     choices: Integers,
     leaving: Floats,
-) -> float:
-    """Send what arrives at free stops down the legs that it chooses; return what changes mode."""
-    changing = 0.0
+    chosen: Floats,
+) -> None:
+    """Send what arrives at free stops down the legs that it chooses, and count those choices."""
     for mode in range(len(choices)):
         for point in range(len(bins)):
             row, mass = cells[mode, bins[point]], arrived[mode, point]
             certain = row < len(choices)
             for new in range(row if certain else 0, row + 1 if certain else len(choices)):
                 leaving[choices[mode, new], point] += mass * mixes[row, new]
-                changing += mass * mixes[row, new] * (new != mode)
-    return changing
+                chosen[mode, new] += mass * mixes[row, new]
 
 
-def _carry_forward(problem: Problem, policy: Policy) -> tuple[Floats, float, Floats]:
-    """Return the use of each leg at each review, the mean changes, and the law of downtime."""
+def _carry_forward(problem: Problem, policy: Policy) -> tuple[Floats, Floats, Floats]:
+    """Return the use of each leg at each review, of each choice in all, and the law of downtime."""
     routes, sweeps, modes = problem.routes, problem.sweeps(), len(problem.routes.choices)
     bins = policy.bins(problem.downtimes)
     bins[-1] = len(policy.edges) if len(problem.lattice.thresholds) else bins[-1]
     arrived = np.zeros((problem.stops, len(bins)))
     leaving = np.zeros((len(routes.legs), len(bins)))
-    use, switches = np.zeros((problem.reviews, len(routes.legs))), 0.0
+    use, chosen = np.zeros((problem.reviews, len(routes.legs))), np.zeros((modes, modes))
     arrived[problem.start.mode, 0] = 1.0
     for review in range(problem.reviews):
         cells = policy.cells[policy.model.review_at(problem.times[review])].astype(np.int32)
         leaving.fill(0.0)
-        switches += _dispatch(arrived, cells, bins, policy.mixes, routes.choices, leaving)
+        _dispatch(arrived, cells, bins, policy.mixes, routes.choices, leaving, chosen)
         for stop, leg in enumerate(routes.onward, start=modes):
             leaving[leg] += arrived[stop]
         leaving.sum(axis=1, out=use[review])
@@ -87,12 +86,12 @@ def _carry_forward(problem: Problem, policy: Policy) -> tuple[Floats, float, Flo
         for sweep in sweeps:
             sweep.send(review, leaving)
             sweep.collect(review + 1, arrived)
-    return use, switches, arrived[0]
+    return use, chosen, arrived[0]
 
 
 def evaluate_on(problem: Problem, policy: Policy) -> Evaluation:
     """Evaluate a policy on a problem's own lattice."""
-    use, switches, law = _carry_forward(problem, policy)
+    use, chosen, law = _carry_forward(problem, policy)
     operator, schedule = problem.model.operator, problem.model.penalty
 
     def chance_beyond(minutes: float) -> float:
@@ -108,15 +107,16 @@ def evaluate_on(problem: Problem, policy: Policy) -> Evaluation:
     chances = -np.diff([*map(chance_beyond, schedule.step_minutes), 0.0])
     tiers = np.column_stack([schedule.step_minutes, schedule.step_amounts[1:], chances + 0.0])
     shares = np.maximum(minutes / minutes.sum(), 0.0).round(8).tolist()
-    switches = max(0.0, round(switches, 8))
+    changes = np.maximum(chosen.round(8), 0.0) * (1 - np.eye(len(chosen)))
+    switch_cost = float((changes * operator.charges).sum())
     return Evaluation(
-        expected_cost=mode_cost + switches * operator.switch_cost + penalty,
+        expected_cost=mode_cost + switch_cost + penalty,
         breach_probability=chance_beyond(schedule.budget_minutes),
         mode_cost=mode_cost,
-        switch_cost=switches * operator.switch_cost,
+        switch_cost=switch_cost,
         penalty=penalty,
         expected_downtime_minutes=problem.start.downtime_minutes + added,
-        expected_switches=switches,
+        expected_switches=float(changes.sum()),
         time_in_mode=dict(zip(operator.mode_names, shares, strict=True)),
         tiers=tuple(Tier(*tier) for tier in tiers.tolist()),
         policy=policy,

@@ -95,17 +95,14 @@ class Solver:
         breach_price: float = 0.0,
         allowed: tuple[Allowed, Allowed] | None = None,
         keep_values: bool = False,
-        charges: Floats | None = None,
     ) -> Solution:
         """Return the cheapest policy when a breach costs `breach_price` on top of its penalty.
 
         `allowed` holds two masks `[mode, next mode]`, for the start and for later reviews.
-        `charges[mode, next mode]` stands in for the operator's one cost of switching.
         """
         problem, model = self.problem, self.problem.model
         routes, sweeps, modes = problem.routes, problem.sweeps(), len(model.operator.modes)
-        if charges is None:
-            charges = model.operator.switch_cost * (1 - np.eye(modes))
+        charges = model.operator.charges
         opening, later = (np.where(mask, charges, np.inf) for mask in allowed or (True, True))
         running = (problem.leg_costs() + problem.slope * problem.leg_downtime)[:, :, None]
         closing = problem.closing_costs() + breach_price * problem.beyond(

@@ -13,8 +13,8 @@ from elbowroom.sla.solver import legs, renewal
 from elbowroom.sla.solver.convolution import Band, Sweep
 from elbowroom.sla.solver.lattice import Lattice, Level, lattice_for
 
-MAX_CELLS = 4e8
-"""Reviews times legs times lattice points: about a minute and a gigabyte."""
+MAX_CELLS = 3e8
+"""Reviews times legs times lattice points: about ten seconds a pass, and a gigabyte."""
 MAX_LANDING_CELLS = 2e7
 """Reviews that one leg can span, times lattice points."""
 
@@ -23,6 +23,14 @@ _BEYOND = Level(math.inf, 0, 1)
 
 class TooLargeError(InputError):
     """The lattice that a problem needs is past the limits."""
+
+
+def _too_large(model: Model, reviews: int, lattice: Lattice) -> TooLargeError:
+    return TooLargeError(
+        f"{model.source}: review: {reviews:,} reviews with {len(model.operator.modes)} modes and "
+        f"{len(lattice.points):,} levels of downtime is too large a problem to solve exactly; "
+        "review less often, or list fewer modes or tiers"
+    )
 
 
 def lattice_of(model: Model, start: Start, resolution: int, reach_minutes: float = 0.0) -> Lattice:
@@ -53,6 +61,9 @@ class Problem:
         self._first_gap = model.review_minutes - (times[0] - model.times[self.first_review])
         self.routes = legs.routes_of(model.operator)
         self.stops = len(model.operator.modes) + len(self.routes.onward)
+        width = len(self.routes.legs) + self.routes.choices.size / 16  # a choice is the cheaper
+        if self.reviews * width * len(lattice.points) > MAX_CELLS:
+            raise _too_large(model, self.reviews, lattice)
         self.downtimes = start.downtime_minutes + lattice.points
         self._overall = [
             renewal.Overall(mode, model.period_minutes, model.review_minutes)
@@ -111,12 +122,8 @@ class Problem:
             for level, each in zip(levels, passages, strict=True)
             for leg, held in zip(routes, overall[1], strict=True)
         )
-        if self.reviews * len(routes) * len(points) > MAX_CELLS or spanned > MAX_LANDING_CELLS:
-            raise TooLargeError(
-                f"{self.model.source}: review: {self.reviews:,} reviews with "
-                f"{len(self._overall)} modes and {len(points):,} levels of downtime is too large "
-                "a problem to solve exactly; review less often, or list fewer modes or tiers"
-            )
+        if spanned > MAX_LANDING_CELLS:
+            raise _too_large(self.model, self.reviews, self.lattice)
         bands, offset = [], 0
         for level, each in zip(levels, passages, strict=True):
             bands.append(Band(level, offset, points, routes, self._landings(each)))

@@ -34,24 +34,16 @@ class Optimum:
     """The largest relative change in these costs that the last halving of the lattice made."""
 
 
-def refine(
+def _refine(
     model: Model, start: Start, work: Callable[[Solver], tuple[Answer, Sequence[Evaluation]]]
 ) -> tuple[Solver, Answer, Sequence[Evaluation], float]:
     """Do `work` on ever finer lattices until the evaluations that it returns settle.
 
     Returns the last solver, what `work` returned there, and the last relative change in cost.
     """
-    solver = Solver(model, start, _COARSEST)
-    answer, evaluations = work(solver)
-    cost_change = excess = float("inf")
-    while excess > 1:
-        try:
-            finer = Solver(model, start, 2 * solver.problem.lattice.resolution)
-        except TooLargeError:
-            if excess > _SLACK_AT_THE_LIMIT:
-                raise
-            break
-        solver, coarser = finer, evaluations
+    solver = Solver(model, start, 2 * _COARSEST)  # first, so that too large a one is refused soon
+    _, coarser = work(Solver(model, start, _COARSEST))
+    while True:
         answer, evaluations = work(solver)
         # A cost that is next to nothing beside the penalties is held to their scale instead.
         floor = 1e-6 * abs(solver.problem.closing_costs()).max() + 1e-12
@@ -64,6 +56,15 @@ def refine(
             abs(old.breach_probability - new.breach_probability) for old, new in pairs
         )
         excess = max(cost_change / COST_TOLERANCE, risk_change / BREACH_TOLERANCE)
+        if excess <= 1:
+            break
+        try:
+            solver = Solver(model, start, 2 * solver.problem.lattice.resolution)
+        except TooLargeError:
+            if excess > _SLACK_AT_THE_LIMIT:
+                raise
+            break
+        coarser = evaluations
     return solver, answer, evaluations, cost_change
 
 
@@ -75,10 +76,10 @@ def solve(model: Model, start: Start = PERIOD_START) -> Optimum:
         solution = solver.optimise()
         return solution, [solver.evaluate(policy) for policy in (solution.policy, *fixed)]
 
-    solver, solution, (best, *others), cost_change = refine(model, start, work)
+    solver, solution, (best, *others), cost_change = _refine(model, start, work)
     return Optimum(solver, solution, best, tuple(others), cost_change)
 
 
 def evaluate(model: Model, policy: Policy, start: Start = PERIOD_START) -> Evaluation:
     """Evaluate any one operator's policy exactly."""
-    return refine(model, start, lambda solver: (None, [solver.evaluate(policy)]))[2][0]
+    return _refine(model, start, lambda solver: (None, [solver.evaluate(policy)]))[2][0]
