@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench docs
+
+demo: .venv/base
+	mkdir -p build/demo
+	$(BIN)/elbowroom sla init build/demo/checkout.yaml --example logged --force
+	$(BIN)/elbowroom sla plan build/demo/checkout.yaml --report build/demo/plan.html
+
+test: .venv/test
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+lint: .venv/test .venv/lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/test .venv/peers
+	$(BIN)/python -m benchmarks
+
+# Rewrites the pages that are made from the code.
+docs: .venv/base
+	$(BIN)/elbowroom sla schema > docs/sla.schema.json
+	$(BIN)/python docs/commands.py > docs/commands.md
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/test: .venv/base
+	$(BIN)/pip install --quiet --editable ".[all]" --group test
+	touch $@
+
+.venv/lint .venv/peers: .venv/base
+	$(BIN)/pip install --quiet --group $(@F)
+	touch $@

@@ -1,0 +1,16 @@
+from elbowroom import files
+
+NAME = "<script>alert('$x^$')</script> [bold]"
+
+
+def test_the_page_draws_offline_and_names_stay_text(cli, browse, tmp_path):
+    starter = (files.EXAMPLES / "sla" / "starter.yaml").read_text()
+    (tmp_path / "edge.yaml").write_text(starter.replace("dual-site", f'"{NAME}"'))
+    arguments = "sla", "plan", tmp_path / "edge.yaml"
+    assert f"always:{NAME}" in cli(*arguments, "--report", tmp_path / "plan.html").out
+    cost = cli(*arguments, "--json").json["policies"]["optimal"]["expected_cost"]
+    page = browse(tmp_path / "plan.html")
+    assert page.locator("dd").first.inner_text() == f"{cost:,.0f}"
+    assert page.locator("figure img").count() >= 3
+    assert page.locator("script").count() == 0
+    assert f"go to {NAME} once downtime passes" in page.inner_text("main")

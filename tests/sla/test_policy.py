@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from elbowroom import InputError, sla
+from elbowroom.learn import policy_file
+from elbowroom.sla.solver import solve
+from tests.sla.builders import three_nines
+
+
+@pytest.fixture
+def saved(tmp_path):
+    solve(three_nines().model).solution.policy.save(tmp_path / "edge.policy")
+    return tmp_path / "edge.policy"
+
+
+def test_a_saved_policy_plays_as_the_one_planned(saved):
+    played = [sla.simulate(three_nines(), policy, 5000).mean_cost for policy in (saved, "optimal")]
+    assert played[0] == played[1]
+
+
+def test_a_policy_for_other_terms_is_refused(saved):
+    model = three_nines().model
+    others = {
+        "review": three_nines("1h").model,
+        "switch_cost": three_nines(switch_cost=5).model,
+        "contract": replace(model, penalty=model.penalty.scaled(0.5)),
+    }
+    for key, other in others.items():
+        with pytest.raises(InputError, match=f"made for another `{key}`"):
+            sla.load_policy(saved, other)
+
+
+def test_drift_in_rates_is_reported_and_not_refused(saved, caplog):
+    model = three_nines().model
+    modes = (replace(model.operator.modes[0], mttf_minutes=4320.0), model.operator.modes[1])
+    sla.load_policy(saved, replace(model, operators=(replace(model.operator, modes=modes),)))
+    assert "m0 mttf 7 d, now 3 d" in caplog.text
+
+
+def test_a_cut_off_file_is_refused(saved):
+    saved.write_bytes(saved.read_bytes()[:-9])
+    with pytest.raises(InputError, match="damaged"):
+        sla.load_policy(saved, three_nines().model)
+
+
+def test_a_table_that_names_no_mode_is_refused(saved):
+    stored = policy_file.load(saved, "sla-table")
+    stored.arrays["cells"] = np.full_like(stored.arrays["cells"], 9)
+    stored.save(saved)
+    with pytest.raises(InputError, match="damaged"):
+        sla.load_policy(saved, three_nines().model)
+
+
+def test_a_file_from_a_later_release_asks_for_an_upgrade(saved):
+    saved.write_bytes(saved.read_bytes().replace(b'version\\": 1', b'version\\": 9'))
+    with pytest.raises(InputError, match="upgrade elbowroom"):
+        sla.load_policy(saved, three_nines().model)
