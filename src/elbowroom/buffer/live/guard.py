@@ -17,9 +17,12 @@ MAX_POOL_SHARE = 0.4
 LEAST_CHANGE = 0.05
 """A limit is not rewritten for less than this share of itself."""
 
-FIRST_WAIT, LONGEST_WAIT, CALM = 2, 64, 4
-"""In decisions. A group waits before it may reverse its last change. A reversal within `CALM` of
-the end of the wait doubles the next wait, and a later one starts afresh."""
+FIRST_WAIT, LONGEST_WAIT, CALM = 2, 64, 3
+"""In decisions. A group waits before it may reverse its last change. It has settled once it is
+left alone for `CALM` more."""
+
+FREE_REVERSALS = 2
+"""Finding a new level takes a few reversals. Each further one before settling doubles the wait."""
 
 FIRST_BAN, LONGEST_BAN = 8, 4096
 """In decisions. A change that did harm may not be repeated for a time that doubles if it is."""
@@ -62,9 +65,14 @@ class Guard:
         self._now = 0
         self._direction = np.zeros(count)
         self._changed_at = np.zeros(count, np.int64)
-        self._wait = np.full(count, FIRST_WAIT)
+        self._reversals = np.zeros(count)
         self._banned = np.zeros(count)
         self._ban, self._ban_ends = np.zeros((2, count), np.int64)
+
+    @property
+    def _wait(self) -> Floats:
+        doublings = (self._reversals - FREE_REVERSALS).clip(0, np.log2(LONGEST_WAIT / FIRST_WAIT))
+        return FIRST_WAIT * np.exp2(doublings)
 
     def _bounded(self, current: Floats, wanted: Floats) -> Floats:
         survey, layout = self._survey, self._survey.layout
@@ -80,7 +88,7 @@ class Guard:
         cell = self._survey.layout.cell_bytes
         return np.ceil(limits / cell) * cell
 
-    def fit(self, current: Floats, wanted: Floats) -> Floats:
+    def _fit(self, current: Floats, wanted: Floats) -> Floats:
         """Scale down the growth of limits to what their pools have free once others have shrunk."""
         survey, groups, layout = self._survey, self._groups, self._survey.layout
         if survey.knob == "alpha":
@@ -108,20 +116,32 @@ class Guard:
         too_soon = (direction == -self._direction) & (self._now - self._changed_at < self._wait)
         banned = (direction == self._banned) & (self._now < self._ban_ends)
         wanted = np.where(too_soon | banned, current, wanted)
-        return self._worthwhile(current, self.fit(current, wanted))
+        return self._worthwhile(current, self._fit(current, wanted))
 
     def note_change(self, before: Floats, after: Floats) -> None:
         """Remember a change that was written."""
         direction = np.sign(after - before)
-        hasty = self._now - self._changed_at < self._wait + CALM
-        wait = np.where(hasty, np.minimum(2 * self._wait, LONGEST_WAIT), FIRST_WAIT)
-        self._wait = np.where(direction * self._direction < 0, wait, self._wait)
+        settled = self._now - self._changed_at >= self._wait + CALM
+        self._reversals = np.where(settled, 0, self._reversals + (direction * self._direction < 0))
         self._changed_at[direction != 0] = self._now
         self._direction = np.where(direction != 0, direction, self._direction)
 
-    def ban(self, direction: Floats) -> None:
-        """Forbid for a while the moves whose direction is not zero."""
+    def revert(self, current: Floats, before: Floats, direction: Floats) -> Floats:
+        """Ban the moves whose direction is not zero, and return the values that undo them.
+
+        Limits find the room for that in the groups that have grown since.
+        """
         guilty = direction != 0
+        self._impose_ban(guilty, direction)
+        wanted, groups = np.where(guilty, before, current), self._groups
+        if self._survey.knob == "limit":
+            grown = np.maximum(wanted - before, 0)
+            short = wanted - self._fit(current, wanted)
+            needed, gained = (np.bincount(groups.pool, by * groups.sizes) for by in (short, grown))
+            wanted -= np.ceil(grown * np.minimum(needed / np.maximum(gained, 1), 1)[groups.pool])
+        return self._fit(current, wanted)
+
+    def _impose_ban(self, guilty: Flags, direction: Floats) -> None:
         again = (direction == self._banned) & (self._now < self._ban_ends + 4 * self._ban)
         length = np.where(again, np.minimum(2 * self._ban, LONGEST_BAN), FIRST_BAN)
         self._ban[guilty], self._ban_ends[guilty] = length[guilty], self._now + length[guilty]

@@ -57,7 +57,6 @@ class Pilot:
         self._write = None
         if self._journal and self._journal.originals:
             rollback = restore(self.device, self._journal)
-            self._foreign |= {change.group for change in rollback.left_alone}
             self._report("restored", reason, rollback.restored + rollback.left_alone)
 
     def start(self) -> None:
@@ -112,7 +111,7 @@ class Pilot:
         changes = [
             Change(name, value, read[name].configured, "changed by someone else")
             for name, value in self._expected.items()
-            if read[name].configured != value and name not in self._foreign
+            if name in read and read[name].configured != value and name not in self._foreign
         ]
         if changes and self._journal:
             self._foreign |= {change.group for change in changes}
@@ -122,19 +121,20 @@ class Pilot:
 
     def _decide(self, interval: Interval) -> None:
         read = self.device.read()
+        self._release_foreign(read)
         if self.device.rearranged():
             self.restore("the device's queues were rearranged; starting afresh")
             self.start()
             return
-        self._release_foreign(read)
         survey, guard = self.survey, self._guard
-        current = np.array([read[name].configured for name in survey.groups])
+        # A value that cannot be read is someone else's; any number will do for it.
+        current = np.nan_to_num([float(read[name].configured) for name in survey.groups], nan=1)
         self.in_force = survey.in_force(read)
         if verdict := self._trials.judge(interval):
-            wanted = np.where(self._ours & ~np.isnan(verdict.restore), verdict.restore, current)
-            guard.ban(verdict.direction)
-            reasons = ["did harm" if moved else "goes back with it" for moved in verdict.direction]
-            self._change("revert", verdict.reason, current, guard.fit(current, wanted), reasons)
+            before = np.where(self._ours, verdict.before, current)
+            wanted = guard.revert(current, before, verdict.direction)
+            reasons = ["did harm" if moved else "makes room" for moved in verdict.direction]
+            self._change("revert", verdict.reason, current, wanted, reasons)
             return
         unknown = self._groups.total(np.isnan(interval.sent_bytes)) > 0
         confirmable = (self.in_force == current) | (self._journal is None)

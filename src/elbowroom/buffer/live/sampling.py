@@ -71,6 +71,6 @@ class Sampler:
         if baseline is None or not self._written_at <= baseline.time_seconds < reading.time_seconds:
             return None
         seconds = reading.time_seconds - baseline.time_seconds
-        if self._own_timer:
+        if self._own_timer and not self._refreshing:
             seconds = self._whole_refreshes(seconds)
         return counting.between(baseline, reading, seconds, self._layout.rate_bps)

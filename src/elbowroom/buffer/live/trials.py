@@ -18,7 +18,8 @@ from elbowroom.buffer.live.guard import Flags, Groups
 TRIAL_INTERVALS = 3
 HISTORY_INTERVALS = 6
 THROUGHPUT_FALL = 0.03
-LOSS_RISE = 1.25
+LOSS_RISE = 1.5
+"""Over the number of intervals in the history: by what share loss must pass their worst."""
 NOISE_FRAMES = 10
 
 
@@ -44,8 +45,7 @@ class _Trial:
 class Verdict(NamedTuple):
     """A harmful change. Arrays have a value per group."""
 
-    restore: Floats
-    """What to go back to; NaN for what may stay."""
+    before: Floats
     direction: Floats
     """The way in which each culprit moved; zero for the others."""
     reason: str
@@ -85,7 +85,8 @@ class Trials:
 
         worst = np.max([loss(seen) for seen in trial.history], axis=0)
         excess = by_pool(now.dropped) - worst * by_pool(now.offered)
-        worse = ((loss(now) > LOSS_RISE * worst) & (excess > NOISE_FRAMES))[groups.pool]
+        bound = worst * (1 + LOSS_RISE / len(trial.history))
+        worse = ((loss(now) > bound) & (excess > NOISE_FRAMES))[groups.pool]
         rise = groups.total((now.dropped - last.dropped * now.seconds / last.seconds) * counted)
         cut_rise = np.maximum(rise, 0) * (trial.direction < 0)
         explained = (np.bincount(groups.pool, cut_rise, len(excess)) > excess / 2)[groups.pool]
@@ -105,10 +106,8 @@ class Trials:
             if (guilty := suspects & trial.suspects).any():
                 self._open.clear()
                 self._history = deque(trial.history, HISTORY_INTERVALS)
-                # Limits go back together, since what one gave up another took.
-                restore = np.where(guilty | (not self._shared), trial.before, np.nan)
                 reason = "throughput fell" if (starved & guilty).any() else "loss rose"
-                return Verdict(restore, trial.direction * guilty, f"{reason} after this change")
+                return Verdict(trial.before, trial.direction * guilty, f"{reason} after a change")
             trial.suspects, trial.age = suspects, trial.age + 1
         self._open = [trial for trial in self._open if trial.age < TRIAL_INTERVALS]
         self._history.append(now)

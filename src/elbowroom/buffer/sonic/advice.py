@@ -128,7 +128,9 @@ def _changes(switch: Config, found: dict[QueueId, Finding], counted: Series) -> 
             changes.append(Change(profile, th, OVERLOADED_TH, reason))
         elif causes == {"bursts"} and th < BURSTY_TH:
             reason = "its drops come from bursts that a larger share can absorb"
-            changes.append(Change(profile, th, BURSTY_TH, reason))
+            # A profile of many ports also governs whichever of them is overloaded next.
+            shared = len({port for port, _ in names}) > 1
+            changes.append(Change(profile, th, th + 1 if shared else BURSTY_TH, reason))
     return changes
 
 

@@ -99,7 +99,7 @@ def build(
     if interval_seconds is None:
         times = np.array([snapshot.time_seconds for snapshot in snapshots], float)
     else:
-        times = np.arange(len(snapshots)) * interval_seconds
+        times = np.arange(len(snapshots), dtype=float) * interval_seconds
     # A snapshot that equals the one before it saw no refresh; its time goes to the next.
     fresh = np.append(True, (totals[1:, :3] != totals[:-1, :3]).any(axis=(1, 2)))
     totals, gaps = totals[fresh], np.diff(times[fresh])

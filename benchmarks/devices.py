@@ -1,0 +1,120 @@
+"""How long the controller and the advice take on a large SONiC switch. Needs redis-server."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import Row, best_seconds, seconds, show
+from elbowroom.buffer.control.learned import load_policy
+from elbowroom.buffer.live.journal import Journal
+from elbowroom.buffer.live.pilot import Event, Pilot
+from elbowroom.buffer.live.sonic import SonicDevice
+from reference import sonic_switch
+
+PORTS = [f"Ethernet{4 * port}" for port in range(64)]
+NAMES = [f"{port}:{queue}" for port in PORTS for queue in range(8)]
+LINE_FRAMES = 100e9 / 8 / 1500 * 10
+
+
+def _config() -> dict[str, Any]:
+    """Return the costliest config: every queue is lossy and has a profile of its own."""
+    profile = {"pool": "lossy", "size": "1518", "dynamic_th": "3"}
+    keys = {name.replace(":", "|"): name.replace(":", "_") for name in NAMES}
+    return {
+        "PORT": {port: {"speed": "100000"} for port in PORTS},
+        "PORT_QOS_MAP": {port: {"pfc_enable": ""} for port in PORTS},
+        "SCHEDULER": {"even": {"type": "DWRR", "weight": "14"}},
+        "QUEUE": {key: {"scheduler": "even"} for key in keys},
+        "BUFFER_POOL": {"lossy": {"size": "32000000", "type": "egress", "mode": "dynamic"}},
+        "BUFFER_PROFILE": dict.fromkeys(keys.values(), profile),
+        "BUFFER_QUEUE": {key: {"profile": name} for key, name in keys.items()},
+    }
+
+
+def _refreshes() -> Iterator[list[list[float]]]:
+    """Yield counters with light load everywhere, and four overloaded queues that move."""
+    random, totals = np.random.default_rng(0), np.zeros((len(NAMES), 4))
+    while True:
+        hogs = 8 * random.choice(len(PORTS), 4, replace=False)
+        for _ in range(6):
+            sent, dropped = random.uniform(0, 0.02, len(NAMES)), np.zeros(len(NAMES))
+            sent[hogs], dropped[hogs] = 1 - sent.reshape(-1, 8)[hogs // 8, 1:].sum(axis=1), 0.2
+            totals[:, :3] += np.round(np.array([1500 * sent, sent, dropped]).T * LINE_FRAMES)
+            yield totals.tolist()
+
+
+class _Clock:
+    now = 0.0
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def sleep(self, seconds: float) -> None:
+        self.now += seconds
+
+
+def _read_by_pipeline(switch: sonic_switch.Databases, keys: list[list[str]]) -> None:
+    for database, names in zip((switch.counters, switch.config, switch.asic), keys, strict=True):
+        with database.pipeline(transaction=False) as batch:
+            for name in names:
+                batch.hgetall(name)
+            batch.execute()
+
+
+def _polls(folder: Path) -> Iterator[Row]:
+    with sonic_switch.redis_server() as port:
+        switch = sonic_switch.Databases(port, sonic_switch.flatten(_config()), NAMES)
+        clock, refreshes = _Clock(), _refreshes()
+        events: list[Event] = []
+        taken: dict[str, list[float]] = {"hold": [], "write": []}
+        with SonicDevice(switch.url, clock=clock) as device:
+            pilot = Pilot(device, load_policy(), Journal(device, folder / "journal"), events.append)
+            pilot.start()
+            for second in range(400):
+                if second % 10 == 0:
+                    switch.publish(next(refreshes))
+                events.clear()
+                elapsed = seconds(pilot.poll)
+                if events and events[0].event in taken:
+                    taken[events[0].event].append(elapsed)
+                    switch.program(switch.thresholds())
+                clock.sleep(1)
+        keys = [database.keys() for database in (switch.counters, switch.config, switch.asic)]
+        peer = best_seconds(lambda: _read_by_pipeline(switch, keys))
+    for kind, what in (("hold", ""), ("write", ", with a journalled write")):
+        ours = statistics.median(taken[kind])
+        yield Row(
+            f"SONiC, 64 × 8 queues over Redis: one poll and decision{what}",
+            f"{ours * 1e3:.0f} ms",
+            f"{peer * 1e3:.0f} ms (a redis-py pipeline, only reading the same keys)",
+            peer / ours,
+            "under 50 ms",
+        )
+
+
+def _advice(folder: Path) -> Row:
+    (folder / "config.json").write_text(json.dumps(_config()))
+    snapshots = [folder / f"{number}.json" for number in range(60)]
+    for path, rows in zip(snapshots, _refreshes(), strict=False):
+        path.write_text(json.dumps(sonic_switch.counters_dump(NAMES, rows)))
+    command = [sys.executable, "-m", "elbowroom", "buffer", "advise", folder / "config.json"]
+    command += ["--interval", "10s", "--json", "--counters", *snapshots]
+    taken = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    return Row("`buffer advise`, 64 × 8 queues, 60 COUNTERS_DB dumps", f"{taken:.2f} s")
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _polls(Path(folder))
+        yield _advice(Path(folder))
+
+
+if __name__ == "__main__":
+    show(rows())
