@@ -69,7 +69,10 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
         return self._switch.holding(self._state.pools.held)
 
     def _observe(self, view: int, queue: int) -> tuple[Floats, dict[str, Any]]:
-        info = {"row": int(self._switch.rows[queue]), "loss": bool(self._state.lack.any())}
+        info = {
+            "row": int(self._switch.rows[queue]),
+            "loss": bool(np.count_nonzero(self._state.lack)),
+        }
         return FEATURES[view].copy(), info
 
     def reset(

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,8 @@ def _read_table(path: files.StrPath) -> Matrix:
     """Read named columns in any order, or eight columns with no header. Flags may be left out."""
     from elbowroom import tables
 
+    if not Path(path).is_file():  # it has been read once already
+        raise InputError(f"{path}: a table cannot come through a pipe; save it to a file")
     table = tables.read_table(path, COLUMNS)
     names: Sequence[str] = COLUMNS
     if not any(map(table.find, COLUMNS)):
@@ -111,7 +114,10 @@ def read_matrix(path: files.StrPath) -> Matrix:
     if opening:
         return _read_brackets(path, text, opening.start())
     if re.fullmatch(r"[-+.\deE \r\n]+", text):  # as `numpy.savetxt` writes
-        lines = {f"line {at}": line for at, line in enumerate(text.splitlines(), 1) if line.strip()}
+        filled = (
+            (f"line {at}", line) for at, line in enumerate(text.splitlines(), 1) if line.strip()
+        )
+        lines = dict(islice(filled, MAX_ROWS + 1))
         return _from_cells(path, [_words(line) for line in lines.values()], list(lines))
     return _read_table(path)
 
