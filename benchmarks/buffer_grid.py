@@ -29,7 +29,7 @@ BACKGROUND, BURSTS, OVERLOAD = CAMPUS["traffic"]
 Runs = dict[str, list[Outcome]]
 
 
-def variant(*traffic: dict[str, Any], watermark: str = "0s", **switch: Any) -> Scenario:
+def variant(*traffic: dict[str, Any], watermark: str = "100ms", **switch: Any) -> Scenario:
     changes = {"traffic": traffic, "watermark": watermark, "switch": CAMPUS["switch"] | switch}
     return build(**CAMPUS | changes)
 

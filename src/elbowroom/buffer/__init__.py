@@ -9,7 +9,18 @@ if TYPE_CHECKING:
     from elbowroom.buffer.control.learned import Policy as Policy
     from elbowroom.buffer.control.learned import load_policy as load_policy
     from elbowroom.buffer.control.rule import rule as rule
-    from elbowroom.buffer.examples import write_example as write_example
+    from elbowroom.buffer.examples import init as init
+    from elbowroom.buffer.live.demo.run import demo as demo
+    from elbowroom.buffer.live.linux import LinuxDevice as LinuxDevice
+    from elbowroom.buffer.live.sonic import SonicDevice as SonicDevice
+    from elbowroom.buffer.live.steering import rollback as rollback
+    from elbowroom.buffer.live.steering import steer as steer
+    from elbowroom.buffer.matrix.disclosure import reproduce_disclosure as reproduce_disclosure
+    from elbowroom.buffer.matrix.environment import MatrixEnv as MatrixEnv
+    from elbowroom.buffer.matrix.formats import read_matrix as read_matrix
+    from elbowroom.buffer.matrix.formats import write_matrix as write_matrix
+    from elbowroom.buffer.matrix.rebalancing import Rebalancing as Rebalancing
+    from elbowroom.buffer.matrix.rebalancing import rebalance as rebalance
     from elbowroom.buffer.sonic.advice import Advice as Advice
     from elbowroom.buffer.sonic.advice import advise as advise
     from elbowroom.buffer.sonic.inspection import Inspection as Inspection
@@ -18,7 +29,7 @@ if TYPE_CHECKING:
     from elbowroom.buffer.switch.comparison import compare as compare
     from elbowroom.buffer.switch.environment import SwitchEnv as SwitchEnv
     from elbowroom.buffer.switch.evaluation import Evaluation as Evaluation
-    from elbowroom.buffer.switch.evaluation import evaluate as evaluate
+    from elbowroom.buffer.switch.evaluation import evaluate_agent as evaluate_agent
     from elbowroom.buffer.switch.scenario import Scenario as Scenario
     from elbowroom.buffer.switch.scenario import build as build
     from elbowroom.buffer.switch.scenario import load as load
@@ -31,7 +42,18 @@ _HOMES = {
     "Policy": "control.learned",
     "load_policy": "control.learned",
     "rule": "control.rule",
-    "write_example": "examples",
+    "init": "examples",
+    "demo": "live.demo.run",
+    "LinuxDevice": "live.linux",
+    "SonicDevice": "live.sonic",
+    "rollback": "live.steering",
+    "steer": "live.steering",
+    "reproduce_disclosure": "matrix.disclosure",
+    "MatrixEnv": "matrix.environment",
+    "read_matrix": "matrix.formats",
+    "write_matrix": "matrix.formats",
+    "Rebalancing": "matrix.rebalancing",
+    "rebalance": "matrix.rebalancing",
     "Advice": "sonic.advice",
     "advise": "sonic.advice",
     "Inspection": "sonic.inspection",
@@ -40,7 +62,7 @@ _HOMES = {
     "compare": "switch.comparison",
     "SwitchEnv": "switch.environment",
     "Evaluation": "switch.evaluation",
-    "evaluate": "switch.evaluation",
+    "evaluate_agent": "switch.evaluation",
     "Scenario": "switch.scenario",
     "build": "switch.scenario",
     "load": "switch.scenario",

@@ -1,28 +1,35 @@
-"""The bundled scenarios, and the captures of a simulated SONiC switch."""
+"""`buffer init`: bundled scenarios, a matrix, and captures of a simulated SONiC switch."""
 
 from pathlib import Path
 
 from elbowroom import files
 from elbowroom.errors import InputError, suggest
+from elbowroom.starters import Written
 
 
 def bundled() -> dict[str, Path]:
     """Return each example's file or folder, by name."""
     scenarios = sorted((files.EXAMPLES / "buffer").glob("*.yaml"))
-    return {path.stem: path for path in scenarios} | {"sonic": files.EXAMPLES / "sonic"}
+    others = {"matrix": files.EXAMPLES / "matrix/disclosure.csv", "sonic": files.EXAMPLES / "sonic"}
+    return {path.stem: path for path in scenarios} | others
 
 
-def write_example(path: files.StrPath, example: str = "starter") -> tuple[Path, ...]:
-    """Copy an example to a new file, or `sonic` to a new folder. Return the files written."""
-    source, target = bundled().get(example.lower()), Path(path)
+def init(path: files.StrPath, *, example: str = "starter", force: bool = False) -> Written:
+    """Copy an example to a file, or `sonic` into a folder."""
+    source, target = bundled().get(example.strip().lower()), Path(path)
     if source is None:
         raise InputError(f'there is no example "{example}"; {suggest(example, bundled())}')
-    if target.exists():
-        raise InputError(f"{path}: already exists; choose another name or remove it")
-    files.check_writable(target)
-    parts = sorted(source.rglob("*.*")) if source.is_dir() else [source]
-    copies = tuple(target / part.relative_to(source) for part in parts)
-    for part, copy in zip(parts, copies, strict=True):
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        files.write(copy, part.read_bytes())
-    return copies
+    sources = {target: source}
+    if source.is_dir():
+        try:
+            target.mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be made a folder: {error.strerror}") from None
+        sources = {target / part.name: part for part in sorted(source.iterdir())}
+    for target, source in sources.items():
+        files.check_writable(target)
+        if target.exists() and not force and target.read_bytes() != source.read_bytes():
+            raise InputError(f"{target}: already exists; name another file, or pass --force")
+    for target, source in sources.items():
+        files.write(target, source.read_bytes())
+    return Written(tuple(sources))

@@ -24,16 +24,23 @@ def scenario(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("example", sorted(bundled().keys() - {"sonic"}))
+@pytest.mark.parametrize("example", sorted(bundled().keys() - {"sonic", "matrix"}))
 def test_init_writes_a_valid_scenario_and_never_overwrites(cli, tmp_path, example):
     path = tmp_path / "new.yaml"
     assert cli("buffer", "init", path, "--example", example, "--json").json == {
         "files": [str(path)]
     }
     assert load(path).switch.ports > 1
+    path.write_text("mine")
     again = cli("buffer", "init", path)
     assert (again.code, "already exists" in again.err) == (2, True)
-    assert path.read_bytes() == bundled()[example].read_bytes()
+    assert path.read_text() == "mine"
+
+
+def test_init_writes_the_sonic_captures_into_a_folder(cli, tmp_path):
+    written = cli("buffer", "init", tmp_path / "dumps", "--example", "sonic", "--json").json
+    assert str(tmp_path / "dumps" / "config_db.json") in written["files"]
+    assert len(written["files"]) == len([*(tmp_path / "dumps").iterdir()])
 
 
 def test_init_suggests_the_near_example(cli, tmp_path):

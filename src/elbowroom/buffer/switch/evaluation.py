@@ -70,7 +70,7 @@ def grade(
     return tuple(rows)
 
 
-def evaluate(agent: Agent, seed: int = 0, progress: Progress = no_progress) -> Evaluation:
+def evaluate_agent(agent: Agent, seed: int = 0, progress: Progress = no_progress) -> Evaluation:
     """Grade a policy, or any agent, on the suite. `as_agent` makes one of a plain function."""
     (suite,) = documents.read_yaml(SUITE)
     scenarios = {name: build(name, **keys) for name, keys in suite["scenarios"].items()}

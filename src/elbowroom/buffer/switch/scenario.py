@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from elbowroom import documents, files, units
-from elbowroom.buffer.device import Floats, Knob, Layout, Settings
+from elbowroom.buffer.device import Floats, Integers, Knob, Layout, Settings
 from elbowroom.buffer.switch import sources
 from elbowroom.buffer.switch.sizes import MAX_BURST_BYTES, FrameSizes
 from elbowroom.buffer.switch.sources import OneOrMore, Rate, between
@@ -19,6 +19,7 @@ MAX_PORTS = 64
 MAX_QUEUES = 8
 MAX_FRAMES = 10**10
 MAX_POLLS = 10**6
+MAX_ROUND_TRIPS = 10**9
 
 Weights = tuple[Annotated[int, Field(ge=1, le=1000)], ...]
 Ranks = tuple[Annotated[int, Field(ge=0, lt=MAX_QUEUES)], ...]
@@ -127,7 +128,7 @@ class Scenario(Spec):
 
     version: Literal[1] = 1
     switch: Switch
-    frame: FrameSizes = Field("1500B", validate_default=True)
+    frame: FrameSizes = (1500,)
     duration: Period
     poll: Period = 0.1
     watermark: Annotated[Period | None, _NoneWord] = 0.0
@@ -154,6 +155,11 @@ class Scenario(Spec):
         switch = self.switch
         if isinstance(source.ports, sources.RandomPorts) and source.ports.random > switch.ports:
             raise PlacedError(f"{place}.ports.random", f"the switch has {switch.ports} ports")
+        stay = getattr(source.ports, "move_every", None)
+        if stay and self.duration / stay > MAX_POLLS:
+            raise PlacedError(f"{place}.ports.move_every", f"past the limit of {MAX_POLLS:,} moves")
+        if (rtt := getattr(source, "rtt", None)) and self.duration / rtt > MAX_ROUND_TRIPS:
+            raise PlacedError(f"{place}.rtt", f"past the limit of {MAX_ROUND_TRIPS:,} round trips")
         for name in ("ports", "queues"):
             listed, count = getattr(source, name), getattr(switch, name)
             if isinstance(listed, tuple) and (max(listed) >= count or len({*listed}) < len(listed)):
@@ -165,9 +171,9 @@ class Scenario(Spec):
             if source.size.ends(switch.buffer)[1] * senders > MAX_BURST_BYTES:
                 raise PlacedError(f"{place}.size", "past the limit of 1GB in one burst")
 
-    def frames_of(self, source: sources.Generated) -> Any:
+    def frames_of(self, source: sources.Generated) -> Integers:
         """Return a source's equally likely frame sizes."""
-        return self.frame if source.frame is None else source.frame
+        return np.array(source.frame or self.frame)
 
     def starts_per_second(self, source: sources.Generated) -> Floats:
         """Return, per port that has the source, how often a frame, burst or flow starts."""

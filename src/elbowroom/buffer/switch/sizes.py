@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import PlainValidator, ValidationInfo
 
 from elbowroom import files, units
-from elbowroom.buffer.device import Integers
 from elbowroom.errors import InputError
 
 MAX_FRAME_BYTES = 2**14 - 1
@@ -33,7 +32,7 @@ def _ends(typed: object) -> list[Any]:
     return ends
 
 
-def _frame_sizes(typed: object) -> Integers:
+def _frame_sizes(typed: object) -> tuple[int, ...]:
     if not isinstance(typed, dict):
         least, most = sorted(map(_frame_bytes, _ends(typed)))
         sizes = least + _QUANTILES * (most + 1 - least) if most > least else np.array([least])
@@ -45,10 +44,10 @@ def _frame_sizes(typed: object) -> Integers:
             raise InputError("a mix needs a weight above zero, as in {64B: 7, 1500B: 1}")
         listed = np.array([_frame_bytes(size) for size in typed])
         sizes = listed[np.searchsorted(weights, _QUANTILES * weights[-1])]
-    return np.clip(sizes, 1, MAX_FRAME_BYTES).astype(np.int64)
+    return tuple(np.clip(sizes, 1, MAX_FRAME_BYTES).astype(int).tolist())
 
 
-FrameSizes = Annotated[Integers, PlainValidator(_frame_sizes)]
+FrameSizes = Annotated[tuple[int, ...], PlainValidator(_frame_sizes)]
 """Equally likely sizes, from `1500B`, `[64B, 1500B]`, `{64B: 7, 1500B: 1}` or `exponential`."""
 
 
@@ -106,7 +105,9 @@ def _distribution(points: list[tuple[str, list[Any]]]) -> Distribution:
     top = cumulative[-1]
     if min(abs(top - 1), abs(top / 100 - 1)) > 1e-3:
         place = points[-1][0] if points else "no points"
-        raise InputError(f"{place}: the probabilities end at {top:g}; they must reach 1 or 100")
+        raise InputError(
+            f"{place}: the probabilities, which come second, end at {top:g}; they must reach 1 or 100"
+        )
     return Distribution(tuple(sizes[1:]), tuple(value / top for value in cumulative[1:]))
 
 
@@ -117,7 +118,7 @@ def read_distribution(path: files.StrPath) -> Distribution:
         text = line.partition("#")[0].replace('"', "").strip(" \t,;|")
         # A comma parts the values only where nothing else does: it may be a decimal comma.
         values = re.split(r",?[\s;|]+", text) if re.search(r"[\s;|]", text) else text.split(",")
-        if text and (points or re.fullmatch(r"[-+]?[\d.][\d.,eE+-]*", values[0])):
+        if text and (points or re.match(r"[-+.]*\d", text)):
             points.append((f"{path}: line {number}", values))
     if not points:
         raise InputError(f"{path}: no lines of a size in bytes and a cumulative probability")

@@ -22,6 +22,7 @@ from elbowroom.errors import InputError
 FRAMES_PER_WINDOW = 2**16
 SMALLEST_FRAME_BYTES = 64
 MAX_TRAINS = 10**6
+MAX_FRAMES_AT_ONCE = 2**25
 
 _NO_FRAMES = np.empty(0, np.int64)
 
@@ -156,6 +157,10 @@ class _Trains(_Source):
             raise InputError(f"traffic: over {MAX_TRAINS:,} senders at once; raise their rate")
         due = np.ceil((end - start - trains["next"]) / trains["gap"])
         counts = np.minimum(np.maximum(due, 0).astype(np.int64), trains["left"])
+        if counts.sum() > MAX_FRAMES_AT_ONCE:
+            raise InputError(
+                f"traffic: over {MAX_FRAMES_AT_ONCE:,} frames in one rush; lower the senders' rate"
+            )
         ends = counts.cumsum()
         place = np.arange(counts.sum()) - (ends - counts).repeat(counts)
         times = trains["next"].repeat(counts) + place * trains["gap"].repeat(counts)

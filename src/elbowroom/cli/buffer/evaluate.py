@@ -26,7 +26,7 @@ def run(
         raise InputError("give either --agent MODULE:CALLABLE or --policy FILE")
     graded = buffer.load_policy(policy) if agent is None else buffer.as_agent(load_callable(agent))
     with progress_bar("Grading") as progress:
-        evaluation = buffer.evaluate(graded, seed, progress)
+        evaluation = buffer.evaluate_agent(graded, seed, progress)
     if json:
         print_json(evaluation)
         return

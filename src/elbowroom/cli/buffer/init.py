@@ -4,25 +4,37 @@ from pathlib import Path
 
 from elbowroom.cli.output import Json, print_json, say
 
+_USUAL_PATHS = {"matrix": "matrix.csv", "sonic": "sonic"}
+
 
 def run(
-    file: Path = Path("switch.yaml"), /, *, example: str = "starter", json: Json = False
+    path: Path | None = None,
+    /,
+    *,
+    example: str = "starter",
+    force: bool = False,
+    json: Json = False,
 ) -> None:
     """Write a commented starter scenario.
 
     Parameters
     ----------
-    file
-        Where to write it. Nothing is overwritten.
+    path
+        The file to write; switch.yaml by default.
     example
-        starter, tcp or priorities; or sonic, a folder of captures from a simulated SONiC switch.
+        A scenario: starter, tcp or priorities. Or matrix, for `buffer rebalance`; or sonic, a
+        folder of captures for `buffer advise`.
+    force
+        Replace files that exist.
     """
-    from elbowroom.buffer.examples import write_example
+    from elbowroom import buffer
 
-    written = write_example(file, example)
+    other = _USUAL_PATHS.get(example.strip().lower())
+    path = path or Path(other or "switch.yaml")
+    written = buffer.init(path, example=example, force=force)
     if json:
-        print_json({"files": written})
-    elif file.is_dir():
-        say(f"Wrote {len(written)} files to {file}.")
-    else:
-        say(f"Wrote {file}. Next: elbowroom buffer compare {file} --report report.html")
+        print_json(written)
+        return
+    say(*(f"Wrote {file}" for file in written.files))
+    if not other:
+        say(f"Next: elbowroom buffer compare {path} --report report.html")
