@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
