@@ -23,8 +23,10 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
 
 _HEAD_ROWS = 60  # the header is sought among these
+_BATCH_LINES = 20_000
 _HEAD_BYTES = 1_000_000
 _BLANKS = ["", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
+_TWO_OBJECTS = re.compile(rb"[\s\xef\xbb\xbf]*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -236,32 +238,43 @@ def _read_parquet(path: files.StrPath, content: bytes) -> Table:
 
 def _fields(records: list[dict[str, Any]], prefix: str = "") -> Iterator[pl.Series]:
     """Yield records' fields as text; those of an inner object are named like `fields.created`."""
-    for name in itertools.islice(dict.fromkeys(itertools.chain(*records)), MAX_COLUMNS + 1):
+    names = dict.fromkeys(itertools.chain.from_iterable(records))
+    for name in itertools.islice(names, MAX_COLUMNS + 1):
         values = [record.get(name) for record in records]
         kinds = set(map(type, values))
         if dict in kinds and prefix.count(".") < 2:
             inner = [value if isinstance(value, dict) else {} for value in values]
             yield from _fields(inner, f"{prefix}{name}.")
         elif not kinds & {dict, list}:
-            if not kinds <= {str, type(None)}:
-                values = [value if value is None else str(value) for value in values]
-            yield pl.Series(prefix + name, values, pl.String)
+            yield pl.Series(prefix + name, values, pl.String, strict=False)
 
 
-def _read_json(path: files.StrPath, content: bytes) -> Table:
-    text = content.decode("utf-8-sig", "replace")
-    if re.match(r"\s*\{[^\n]*\}\s*\n\s*\{", text):  # JSON Lines: a list but for its commas
-        text = "[" + re.sub(r"\}(?=[ \t\r]*\n\s*\{)", "},", text) + "]"
-    records = documents.parse_json(text, path)
-    if isinstance(records, dict):
+def _frame(path: files.StrPath, records: Any) -> pl.DataFrame:
+    if not isinstance(records, list) or set(map(type, records)) - {dict}:
+        raise InputError(f"{path}: should hold a list of objects, one for each row")
+    return pl.DataFrame(list(_fields(records)))
+
+
+def _read_json(path: files.StrPath) -> Table:
+    records = documents.read_json(path)
+    if isinstance(records, dict):  # a feed, whose rows are its longest list of objects
         lists = [value for value in records.values() if isinstance(value, list)]
         lists = [items for items in lists if all(isinstance(item, dict) for item in items)]
         records = records.get("incidents", max(lists, key=len, default=[records]))
-    if not isinstance(records, list) or set(map(type, records)) - {dict}:
-        raise InputError(f"{path}: should hold a list of objects, one for each row")
-    columns = list(_fields(records))
-    cells = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
-    return _table(path, cells, [column.name for column in columns], 1)
+    cells = _frame(path, records)
+    return _table(path, cells, cells.columns, 1)
+
+
+def _read_json_lines(path: files.StrPath, content: bytes) -> Table:
+    lines, frames = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace"), []
+    for first in itertools.count(0, _BATCH_LINES):
+        if not (batch := list(itertools.islice(lines, _BATCH_LINES))):
+            break
+        # As one list, with its lines where they were, so that an error names the right one.
+        items = ",\n".join(line.strip() or "{}" for line in batch)
+        frames.append(_frame(path, documents.parse_json("\n" * first + f"[{items}]", path)))
+    cells = pl.concat(frames, how="diagonal")
+    return _table(path, cells, cells.columns, 1)
 
 
 def read_table(path: files.StrPath, expected: Collection[str] | None = ()) -> Table:
@@ -279,7 +292,10 @@ def read_table(path: files.StrPath, expected: Collection[str] | None = ()) -> Ta
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, content)
         if suffix in (".json", ".jsonl", ".ndjson"):
-            return _read_json(path, content)
+            if _TWO_OBJECTS.match(content):
+                return _read_json_lines(path, content)
+            del content  # its parsed form takes several times the room
+            return _read_json(path)
         return _read_csv(path, content, expected)
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
         cause = str(error).partition("\n")[0][:120]

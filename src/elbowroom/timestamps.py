@@ -1,7 +1,8 @@
 """A table's columns of times and durations, in whichever spelling, as seconds."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -134,32 +135,52 @@ def _from_parts(
     return _from_local(table, name, seconds, local, zone)
 
 
-def _from_iso(table: Table, name: str, text: pl.Series, zone: str) -> Seconds | None:
-    """Read a column that keeps to one ISO 8601 spelling, which is several times quicker."""
-    for form in (*_ISO, *(form.removesuffix("%#z") for form in _ISO)):
-        if text.drop_nulls().head(20).str.to_datetime(form, strict=False).null_count() == 0:
-            read = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-            if read.null_count() == text.null_count():
-                seconds = read.dt.epoch("us").to_numpy() / 1e6
-                return _from_local(
-                    table, name, seconds, np.isfinite(seconds) & (form not in _ISO), zone
-                )
+def _regular_forms(order: DateOrder | None) -> Iterator[list[str]]:
+    """Yield common spellings, each as its readings: two, while the order of a date is open."""
+    yield from ([form] for form in (*_ISO, *(form.removesuffix("%#z") for form in _ISO)))
+    dates = [_ORDERS[order]] if order else _ORDERS.values()
+    for mark, clock in itertools.product("/.", ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")):
+        yield [f"{date.replace(' ', mark)} {clock}" for date in dates]
+
+
+def _from_regular(table: Table, name: str, text: pl.Series, spelling: Spelling) -> Seconds | None:
+    """Read a column that keeps to one common spelling, which is several times quicker."""
+
+    def read(cells: pl.Series, form: str) -> pl.Series | None:
+        times = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch(
+            "us"
+        )
+        return times if times.null_count() == cells.null_count() and not (times < 0).any() else None
+
+    sample = text.gather_every(len(text) // 500 + 1)
+    for forms in _regular_forms(spelling.dates):
+        fitting = [form for form in forms if read(sample, form) is not None]
+        if len(fitting) == 1 and (times := read(text, fitting[0])) is not None:
+            seconds = times.to_numpy() / 1e6
+            local = np.isfinite(seconds) & (fitting[0] not in _ISO)
+            return _from_local(table, name, seconds, local, spelling.zone)
     return None
 
 
 def read_times(table: Table, names: Sequence[str], spelling: Spelling) -> list[Seconds]:
     """Return columns of dates or numbers as seconds since 1970 or zero, NaN where blank."""
-    texts = {name: table.values(name) for name in names}
-    times, parts = {}, {}
-    for name, text in texts.items():
+    texts, times, worded = {}, {}, {}
+    for name in names:
+        if (column := table.column(name)).dtype == pl.Datetime:  # Parquet's own, read as they are
+            texts[name], seconds = column, column.dt.epoch("us").to_numpy() / 1e6
+            local = np.isfinite(seconds) & (column.dtype.time_zone is None)  # type: ignore[attr-defined]
+            times[name] = _from_local(table, name, seconds, local, spelling.zone)
+            continue
+        texts[name] = text = table.values(name)
         numeric = text.drop_nulls().head(99).str.contains(_NUMERIC)
         if numeric.sum() > len(numeric) / 2:
             times[name] = _from_numbers(table, name, spelling)
-        elif (seconds := _from_iso(table, name, text, spelling.zone)) is not None:
-            times[name] = seconds
         else:
-            parts[name] = _parts(text)
-    if parts:
+            worded[name] = text
+    regular = {name: _from_regular(table, name, text, spelling) for name, text in worded.items()}
+    times |= {name: seconds for name, seconds in regular.items() if seconds is not None}
+    if worded.keys() - times.keys():  # then all are read together, as one may settle the other
+        parts = {name: _parts(text) for name, text in worded.items()}
         order = spelling.dates or _date_order(table, parts)
         for name, part in parts.items():
             times[name] = _from_parts(table, name, part, order, spelling.zone)

@@ -56,7 +56,7 @@ def backtest_page(result: Backtest) -> Page:
     }
     best = min(fixed, key=fixed.__getitem__)
     headlines = [
-        (f"Cost a period, {name}", show_money(result.realised_cost[name]))
+        (f"Cost, {name}", show_money(result.realised_cost[name]))
         for name in ("optimal", best)
         if name in result.realised_cost
     ]

@@ -14,11 +14,11 @@ from elbowroom.sla import baselines
 from elbowroom.sla.history import forecast, replay, scoring, uncertainty
 from elbowroom.sla.history.fitting import fitted_window
 from elbowroom.sla.history.log import read_log
-from elbowroom.sla.history.rates import fit_outages
+from elbowroom.sla.history.rates import Fit, fit_outages
 from elbowroom.sla.history.replay import Chooser, Incidents
 from elbowroom.sla.history.scoring import Forecasts, Past, Scores
 from elbowroom.sla.instants import local_time
-from elbowroom.sla.model import Model, Start
+from elbowroom.sla.model import PERIOD_START, Model, Start
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.scenario import Mode, Scenario
 from elbowroom.sla.solver import Solver
@@ -26,7 +26,7 @@ from elbowroom.sla.solver import Solver
 WARM_UP_PERIODS = 12
 MAX_PERIODS = 3000
 
-_PLANNED_STEPS = 60
+_SAME_RATE = 0.03  # a fit with no new outage, and a rate within this share, keeps its solution
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,10 @@ def _forecasts(past: Past, model: Model, opened: float) -> Forecasts:
     return Forecasts(np.array(rows), bool(model.penalty.breached(downtime)))
 
 
+def _keeping(mode: int) -> Chooser:
+    return lambda _: mode
+
+
 def _following(policy: Policy) -> Chooser:
     def choose(state: Start) -> int:
         review = policy.model.review_at(state.elapsed_minutes)
@@ -112,36 +116,49 @@ def _following(policy: Policy) -> Chooser:
     return choose
 
 
+class _Replanner:
+    """The optimal policy of one period, fitted afresh each day."""
+
+    def __init__(self, scenario: Scenario, past: Past, model: Model, opened: float) -> None:
+        self._scenario, self._past, self._model, self._opened = scenario, past, model, opened
+        self._day = 0.0
+        self.opening = self._solve(past.fit(opened), PERIOD_START)
+
+    def _solve(self, fit: Fit, state: Start) -> Solver:
+        fits = {self._model.operator.name: uncertainty.expected(fit)}
+        fresh = forecast.for_period(self._scenario, fits, self._model.period_minutes)
+        solver = Solver(
+            forecast.coarsened(fresh, state.elapsed_minutes, forecast.ROUGH_STEPS), state, 64
+        )
+        self._fit, self._choose = fit, _following(solver.optimise().policy)
+        return solver
+
+    def __call__(self, state: Start) -> int:
+        if (day := state.elapsed_minutes // _day_minutes(self._model)) > self._day:
+            self._day, fit = day, self._past.fit(self._opened + state.elapsed_minutes * 60)
+            moved = abs(fit.mttf_minutes / self._fit.mttf_minutes - 1) > _SAME_RATE
+            if moved or fit.outages != self._fit.outages:
+                self._solve(fit, state)
+        return self._choose(state)
+
+
 def _choosers(
     scenario: Scenario, past: Past, model: Model, opened: float, generator: np.random.Generator
 ) -> dict[str, Chooser]:
-    """Return one period's policies. The optimal one is fitted and solved afresh each day."""
-    modes = len(model.operator.modes)
-    fixed = {
-        name: _following(Policy.always(model, mode))
-        for mode, name in enumerate(baselines.fixed_names(model))
-    }
-    if modes == 1:
+    """Return one period's policies. The one-shift ones are planned as it opens."""
+    names = baselines.fixed_names(model)
+    fixed = {name: _keeping(mode) for mode, name in enumerate(names)}
+    if len(names) == 1:
         return fixed
-    plans: dict[float, Chooser] = {}
-
-    def solver(state: Start) -> Solver:
-        fit = uncertainty.expected(past.fit(opened + state.elapsed_minutes * 60))
-        fresh = forecast.for_period(scenario, {model.operator.name: fit}, model.period_minutes)
-        return Solver(forecast.coarsened(fresh, state.elapsed_minutes, _PLANNED_STEPS), state, 64)
-
-    def replanning(state: Start) -> int:
-        if (day := state.elapsed_minutes // _day_minutes(model)) not in plans:
-            plans[day] = _following(solver(state).optimise().policy)
-        return plans[day](state)
-
-    opening = solver(Start())
-    shifts = {name: _following(baselines.one_shift(opening, name)) for name in baselines.ONE_SHIFT}
+    optimal = _Replanner(scenario, past, model, opened)
+    shifts = {
+        name: _following(baselines.one_shift(optimal.opening, name)) for name in baselines.ONE_SHIFT
+    }
     return {
-        "optimal": replanning,
+        "optimal": optimal,
         **fixed,
         **shifts,
-        "random": lambda _: int(generator.integers(modes)),
+        "random": lambda _: int(generator.integers(len(names))),
     }
 
 

@@ -16,8 +16,8 @@ from elbowroom.sla.scenario import Scenario
 from elbowroom.sla.solver import Solver
 from elbowroom.units import show_minutes, show_money, show_share
 
-_RATE_FACTORS = (1.5, 2.5, 5.0, 10.0)
-_HALVINGS = 4
+_RATE_FACTORS = (2.0, 4.0, 10.0)
+_HALVINGS = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def flips(model: Model) -> tuple[Flip, ...]:
     """Return the nearest lower and higher rates, within tenfold, that change the opening mode."""
     if len(model.operator.modes) == 1:
         return ()
-    model = forecast.coarsened(model, 0, forecast.COARSE_STEPS)
+    model = forecast.coarsened(model, 0, forecast.ROUGH_STEPS)
     usual, found = _opening(model, 1.0), []
     for direction in (-1, 1):
         same = 1.0
@@ -98,7 +98,7 @@ def _contradiction(scenario: Scenario, fit: Fit, policy: Policy) -> Contradictio
     model = forecast.for_period(
         scenario, {scenario.operators[0].name: later}, policy.model.period_minutes
     )
-    best = Solver(forecast.coarsened(model, 0, forecast.COARSE_STEPS), resolution=64).optimise()
+    best = Solver(forecast.coarsened(model, 0, forecast.ROUGH_STEPS), resolution=64).optimise()
     cost = forecast.outlook([(model, 1.0)], policy, PERIOD_START).expected_cost
     return Contradiction(
         outages=later.outages,
@@ -110,10 +110,15 @@ def _contradiction(scenario: Scenario, fit: Fit, policy: Policy) -> Contradictio
     )
 
 
+def _roughly(minutes: float) -> str:
+    number, unit = show_minutes(minutes).split()
+    return f"{float(f'{float(number):.2g}'):g} {unit}"
+
+
 def _flip_line(found: tuple[Flip, ...]) -> str:
     turns = [
         f"in {flip.mode} at {flip.rate_factor:.2g} times the failure rate "
-        f"(mttf {show_minutes(float(f'{flip.mttf_minutes:.2g}'))})"
+        f"(mttf {_roughly(flip.mttf_minutes)})"
         for flip in found
     ]
     if not turns:

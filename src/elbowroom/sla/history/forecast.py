@@ -25,6 +25,7 @@ from elbowroom.sla.solver.renewal import OnLevel
 
 FINE_STEPS = 750
 COARSE_STEPS = 120  # which moves the costs of the example scenarios by a few tenths of a percent
+ROUGH_STEPS = 60
 
 _NODES = 128
 _PARTING_QUANTILES = (0.35, 0.7, 0.9)
@@ -165,12 +166,13 @@ def outlook(models: Models, policy: Policy, start: Start, extra: Extra = NO_EXTR
     """Evaluate a policy exactly in each version and from each state that is possible."""
     starts = possible_starts(policy.model, start, extra)
     schedule, running = policy.model.penalty, policy.model.operator.modes[start.mode]
+    steps, resolution = (COARSE_STEPS, 64) if models[1:] or starts[1:] else (FINE_STEPS, 128)
     figures = np.zeros((len(models), 2 + len(schedule.step_minutes)))
     for row, (model, _) in zip(figures, models, strict=True):
-        model = coarsened(model, start.elapsed_minutes, COARSE_STEPS if starts[1:] else FINE_STEPS)
+        model = coarsened(model, start.elapsed_minutes, steps)
         table = _read_at(policy, model)
         for state, chance in starts:
-            found = Solver(model, state, 128).evaluate(table)
+            found = Solver(model, state, resolution).evaluate(table)
             waited = max(state.elapsed_minutes - start.elapsed_minutes, 0) * running.cost_per_minute
             tiers = [tier.probability for tier in found.tiers]
             row += chance * np.array(
@@ -179,7 +181,7 @@ def outlook(models: Models, policy: Policy, start: Start, extra: Extra = NO_EXTR
     figures[:, 1:] = np.clip(figures[:, 1:] / sum(chance for _, chance in starts), 0, 1)
     cost, breach, *chances = np.average(figures, 0, [chance for _, chance in models]).tolist()
     costs, breaches = zip(figures.min(0)[:2].tolist(), figures.max(0)[:2].tolist(), strict=True)
-    steps = zip(
+    credits = zip(
         schedule.step_minutes.tolist(), schedule.step_amounts[1:].tolist(), chances, strict=True
     )
-    return Outlook(cost, costs, breach, breaches, tuple(Tier(*step) for step in steps))
+    return Outlook(cost, costs, breach, breaches, tuple(Tier(*each) for each in credits))

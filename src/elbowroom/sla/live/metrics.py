@@ -61,19 +61,17 @@ class _Latest(Collector):
             flags: dict[str, float] = {each: each == mode for each in self.modes or [mode]}
             yield self._gauge(f"{name}_mode", f"1 for the {name} mode.", flags, "mode")
         tiers = {str(number): tier.probability for number, tier in enumerate(now.tiers, start=1)}
-        yield self._gauge("tier_probability", "The chance that a credit is owed.", tiers, "tier")
-        mark = min(
-            (c.downtime_minutes for c in now.changes if c.downtime_minutes is not None),
-            default=math.inf,
-        )
-        yield self._gauge("change_downtime_seconds", "Past this, advice changes.", mark * 60)
+        yield self._gauge("tier_probability", "The chance of each credit.", tiers, "tier")
+        marks = (change.downtime_minutes for change in now.changes if change.at is None)
+        mark = (next(marks, None) or math.inf) * 60
+        yield self._gauge("change_downtime_seconds", "Past this, the advice changes.", mark)
         yield self._gauge("poll_success", "Whether the last poll worked.", now.error is None)
         yield self._gauge("reading_timestamp_seconds", "When this held.", now.at.timestamp())
 
 
 @contextmanager
 def serving(listen: str, service: str, modes: list[str]) -> Iterator[Callable[["Reading"], None]]:
-    """Serve `/metrics` at `HOST:PORT`, or a port on loopback, and yield what publishes a reading."""
+    """Serve `/metrics` at `HOST:PORT` or a port on loopback; yield what publishes a reading."""
     address = re.fullmatch(r"(?:\[?(.*?)\]?:)?(\d{1,5})", listen.strip())
     if not address or not 0 < int(address[2]) < 65_536:
         raise InputError(f'--listen: cannot read "{listen}"; write it like 127.0.0.1:9855')

@@ -1,0 +1,114 @@
+"""The tables of docs/forecasts.md: backtests of the four public logs. About two minutes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import SHARED
+from elbowroom import sla
+from elbowroom.report.sla import backtest_text
+from elbowroom.sla.history.backtesting import Backtest
+from elbowroom.sla.history.scoring import Scores, score
+
+MAJOR = {"impact": ["major", "critical"]}
+LOGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "GitHub": ("github_downtime_windows.csv", MAJOR),
+    "Bitbucket": ("bitbucket_operator_reported.csv", {}),
+    "Jira": ("jira_software_operator_reported.csv", {}),
+    "Slack": ("slack_operator_reported.csv", {}),
+    "GitHub, every impact": ("github_downtime_windows.csv", {}),
+}
+POOLED = ("GitHub", "Bitbucket", "Jira", "Slack")
+HALF_LIVES = ("15d", "30d", "60d", "120d", "240d", "none")
+
+
+@cache
+def at_median_budget(log: str, half_life: str | None = None) -> Backtest:
+    """Backtest a log over 30-day periods, with its median downtime as the budget."""
+    file, where = LOGS[log]
+    keys = {"where": where} | ({"half_life": half_life} if half_life else {})
+    survey = sla.fit(path := SHARED / "data" / "outages" / file, **keys)
+    edges = np.arange(survey.since.timestamp(), survey.until.timestamp() + 1, 30 * 86_400)
+    budget = np.median(np.diff(survey.timeline.minutes_by(edges)))
+    scenario = {
+        "contract": {"period": "30d", "budget": f"{budget}min", "penalty": "1/min"},
+        "review": "1d",
+        "operators": [{"name": log, "history": {"file": path, **keys}}],
+    }
+    return sla.backtest(sla.Scenario.model_validate(scenario), warm_up=12)
+
+
+def pooled(results: Iterable[Backtest]) -> Scores:
+    """Score the forecasts of several backtests together."""
+    return score([period.forecasts for result in results for period in result.by_period])
+
+
+def github_by_default() -> Backtest:
+    """Backtest github.yaml's contract with the default weighting and no fixed window."""
+    scenario = sla.load(SHARED / "scenarios" / "github.yaml")
+    [operator] = scenario.operators
+    history = type(operator.history)(file=operator.history.file, where=MAJOR)
+    operators = (operator.model_copy(update={"history": history}),)
+    return sla.backtest(scenario.model_copy(update={"operators": operators}))
+
+
+def _print(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
+
+
+def _brier_row(name: str, scores: Scores) -> list[str]:
+    skills = (
+        "{:.1%} ({:.0%} to {:.0%})".format(scores.skill[rival], *scores.skill_intervals[rival])
+        for rival in scores.skill
+    )
+    return [
+        name,
+        f"{scores.forecasts:,}",
+        *(f"{each:.4f}" for each in scores.brier.values()),
+        *skills,
+    ]
+
+
+def _model_brier(logs: Iterable[str], half_life: str) -> float:
+    return pooled(at_median_budget(log, half_life) for log in logs).brier["model"]
+
+
+def main() -> None:
+    """Print every table."""
+    together = pooled(map(at_median_budget, POOLED))
+    chosen = {
+        log: min(HALF_LIVES, key=lambda each: _model_brier(set(POOLED) - {log}, each))
+        for log in POOLED
+    }
+    held_out = pooled(at_median_budget(log, half_life) for log, half_life in chosen.items())
+    scored: dict[str, Scores] = {log: at_median_budget(log) for log in LOGS}
+    scored |= {"Pooled": together, "Pooled, each log held out": held_out}
+    _print(
+        (
+            "Log",
+            "Days",
+            "elbowroom",
+            "Historical",
+            "Burn rate",
+            "Under historical",
+            "Under burn rate",
+        ),
+        (_brier_row(name, scores) for name, scores in scored.items()),
+    )
+    groups = [*([log] for log in POOLED), POOLED]
+    rows = [[each, *(f"{_model_brier(logs, each):.4f}" for logs in groups)] for each in HALF_LIVES]
+    _print(
+        ("Half-life", *POOLED, "Pooled"), [*rows, ["Best on the other three", *chosen.values(), ""]]
+    )
+    _print(*backtest_text.calibration(together))
+    github = github_by_default()
+    _print(*backtest_text.costs(github))
+    print({year.year: year.periods for year in github.years})
+
+
+if __name__ == "__main__":
+    main()

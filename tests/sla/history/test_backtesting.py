@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+from benchmarks import forecasts
+from elbowroom import InputError, sla
+from elbowroom.sla.history import replay, scoring
+from elbowroom.sla.solver import solve
+
+
+def steady(seed, days=240):
+    generator = np.random.default_rng(seed)
+    starts = np.sort(generator.uniform(0, days, days // 8))
+    return starts, generator.lognormal(2, 0.8, len(starts))
+
+
+def test_costs_and_rivals_on_a_log_small_enough_for_paper(logged):
+    scenario = logged([10, 40.5, 75.5], [20, 50, 30], until="90d")
+    result = sla.backtest(scenario, warm_up=1)
+    assert result.periods == 2 and result.breaches["always:direct"] == 1
+    assert result.realised_cost["always:direct"] == 10_000 / 2
+    assert result.realised_cost["always:mirrored"] == pytest.approx(5 * 720)
+    # Burn rate misses the breach on days 0 to 10, and cries wolf on days 16 to 20 of the next.
+    assert result.brier["burn_rate"] == pytest.approx((11 + 5) / 60)
+    # On day 15 of the second, 13.2 min are not yet spent: no past 15 days but those with 50 breach.
+    ages = np.arange(61)
+    expected = np.average((ages >= 20) & (ages <= 34), weights=0.5 ** (ages / 180))
+    assert result.by_period[1].forecasts.chances[15, 1] == pytest.approx(expected)
+
+
+def test_the_future_changes_nothing_before_it(logged):
+    days, minutes = steady(0, 150)
+    calm = sla.backtest(logged(days, minutes, until="150d"), warm_up=2).by_period
+    stormy = logged(np.r_[days, np.arange(120.5, 150)], np.r_[minutes, [300] * 30], until="150d")
+    stormy = sla.backtest(stormy, warm_up=2).by_period
+    for before, after in zip(calm[:2], stormy[:2], strict=True):
+        assert before.costs == after.costs
+        assert (before.forecasts.chances == after.forecasts.chances).all()
+    assert (calm[2].forecasts.chances[0] == stormy[2].forecasts.chances[0]).all()
+
+
+@pytest.mark.parametrize("day", [200, 205, 219])
+def test_it_scores_the_forecast_that_advise_gives(logged, day):
+    days, minutes = steady(1)
+    scenario = logged(np.r_[days, 218.99], np.r_[minutes, 25], modes=[], until="240d")
+    scored = (
+        sla.backtest(scenario, warm_up=6).by_period[day // 30 - 6].forecasts.chances[day % 30, 0]
+    )
+    assert sla.advise(scenario, at=f"{day}d").breach_probability == pytest.approx(scored, abs=0.003)
+
+
+def test_replaying_simulated_outages_costs_what_the_solver_says():
+    repair = {"distribution": "exponential", "mean": "5h"}
+    modes = [
+        {"name": "plain", "cost": "1/h", "mttf": "3d", "repair": repair},
+        {"name": "safe", "cost": "9/h", "mttf": "9d", "repair": repair | {"cap": "1h"}}
+        | {"lead_time": "12h", "min_term": "2d"},
+    ]
+    scenario = sla.Scenario.model_validate(
+        {
+            "contract": {"period": "10d", "budget": "15h", "penalty": "300/h"},
+            "review": "6h",
+            "operators": [{"name": "web", "modes": modes, "switch_cost": 50}],
+        }
+    )
+    model, best, generator = scenario.model, solve(scenario.model), np.random.default_rng(0)
+    opens, policy = np.arange(4000) * model.period_minutes, best.solution.policy
+    incidents = [
+        replay.incidents_in(
+            spec, mode, replay.Incidents([], []), (0, opens[-1] + 14_400), generator
+        )
+        for spec, mode in zip(scenario.operators[0].modes, model.operator.modes, strict=True)
+    ]
+
+    def choose(state):
+        return policy.cells[model.review_at(state[0]), state.mode, policy.bins(state[1])]
+
+    costs = [replay.replay(model, incidents, choose, opened, 0).cost for opened in opens]
+    assert best.evaluation.expected_switches > 0.3
+    assert (
+        abs(np.mean(costs) - best.evaluation.expected_cost) < 3 * np.std(costs) / len(costs) ** 0.5
+    )
+
+
+def test_honest_forecasts_are_found_calibrated():
+    generator = np.random.default_rng(0)
+    periods = [
+        scoring.Forecasts(np.full((3, 3), chance), generator.random() < chance)
+        for chance in generator.random(600)
+    ]
+    scores = scoring.score(periods)
+    low, high = scores.brier_intervals["model"]
+    assert low < 1 / 6 < high < low + 0.03
+    assert all(
+        abs(each.mean_forecast - each.breach_share) < 0.1 for each in scores.calibration["model"]
+    )
+
+
+def test_a_log_too_short_to_test_is_refused(logged):
+    with pytest.raises(InputError, match="leave none to test"):
+        sla.backtest(logged([1, 20, 40], 10))
+
+
+def test_the_command_prints_json_and_draws_a_report(cli, browse, tmp_path):
+    sla.init(path := tmp_path / "logged.yaml", example="logged")
+    report = tmp_path / "report.html"
+    result = cli("sla", "backtest", path, "--warm-up", 32, "--report", report, "--json").json
+    assert result["periods"] == 2 and set(result["brier"]) == {"model", "historical", "burn_rate"}
+    assert result["realised_cost"]["always:standby"] == pytest.approx(5 * 24 * 30.5)
+    assert browse(report).locator("img").count() == 2
+
+
+def test_on_the_public_logs_it_beats_both_rivals(shared):
+    skill = forecasts.pooled(map(forecasts.at_median_budget, forecasts.POOLED)).skill
+    assert skill["burn_rate"] > 0.35 and skill["historical"] > 0
+
+
+def test_on_github_replanning_costs_less_than_either_fixed_mode(shared):
+    cost = forecasts.github_by_default().realised_cost
+    assert cost["optimal"] < min(cost["always:direct"], cost["always:mirrored"])
