@@ -34,12 +34,13 @@ def test_aliases_and_merges_work(read):
     [
         ("a: 1\nb: 2\na: 3", 'line 3: the key "a" is given twice'),
         ("a: [1, 2", "line 2"),
+        ("a:\n\tb: 1", "line 2: .* indent with spaces"),
         ("a: !!python/name:os.getcwd", "constructor"),
         ("[" * 40 + "]" * 40, "32 levels"),
         ("a: &a [*a]", "aliases expanded"),
         ("#" * 1_000_001, "limit of 1 MB"),
     ],
-    ids=["repeat", "unclosed", "tag", "deep", "loop", "large"],
+    ids=["repeat", "unclosed", "tab", "tag", "deep", "loop", "large"],
 )
 def test_a_bad_document_is_refused_with_its_place(read, text, message):
     with pytest.raises(InputError, match=message):

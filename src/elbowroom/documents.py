@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import (
@@ -79,6 +79,12 @@ def _above_zero(value: float) -> float:
     return value
 
 
+def _known_version(typed: object) -> int:
+    if str(typed).strip() != "1":
+        raise InputError(f'"{typed}" is not a version that this release reads; write 1, or upgrade')
+    return 1
+
+
 def _from_document(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path()) / path.expanduser()
 
@@ -91,6 +97,7 @@ Share = Annotated[float, *_typed_as(units.share, "99.9%")]
 Ratio = Annotated[float, *_typed_as(units.ratio, "130%")]
 Bytes = Annotated[int, *_typed_as(units.size_bytes, "1500B", "12MB")]
 BitsPerSecond = Annotated[float, *_typed_as(units.bits_per_second, "1Gbps")]
+Version = Annotated[Literal[1], BeforeValidator(_known_version)]
 RelativePath = Annotated[Path, AfterValidator(_from_document)]
 Positive = AfterValidator(_above_zero)
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -148,6 +155,21 @@ def _check_limits(events: Iterator[yaml.Event]) -> None:
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
 
 
+_STRAYS = {
+    "\t": "it holds a tab; indent with spaces",
+    "\xa0": "it holds a no-break space; type a plain one",
+    "```": "remove the Markdown fence",
+}
+
+
+def _yaml_problem(error: yaml.MarkedYAMLError, text: str) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    nearby = text.split("\n")[max(number - 1, 0) : number + 1]
+    mends = [mend for stray, mend in _STRAYS.items() if any(stray in line for line in nearby)]
+    problem = f"line {number + 1}: {error.problem} {error.context or ''}".strip()
+    return f"{problem} ({mends[0]})" if mends else problem
+
+
 def read_yaml(path: files.StrPath) -> list[Any]:
     """Return the documents of a YAML file, empty ones left out."""
     text = files.read_text(path, MAX_YAML_BYTES)
@@ -155,8 +177,7 @@ def read_yaml(path: files.StrPath) -> list[Any]:
         _check_limits(yaml.parse(text, _Loader))
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{path}: {line}{error.problem} {error.context or ''}".strip()) from None
+        raise InputError(f"{path}: {_yaml_problem(error, text)}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
 
@@ -233,6 +254,8 @@ def load(
 ) -> Model:
     """Read and validate a YAML file that holds one document."""
     documents = read_yaml(path)
-    if len(documents) != 1:
+    if not documents:
+        raise InputError(f"{path}: is empty; `init` writes a file to start from")
+    if len(documents) > 1:
         raise InputError(f"{path}: holds {len(documents)} YAML documents; it should hold one")
     return validate(model, documents[0], path, union_tags)

@@ -152,7 +152,7 @@ class Trading(Spec):
 class Scenario(Spec):
     """A contract and the operators that must keep it."""
 
-    version: Literal[1] = 1
+    version: documents.Version = 1
     """The version of this file format."""
     contract: Contract
     review: Annotated[Minutes, Positive]
