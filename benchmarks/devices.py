@@ -73,7 +73,7 @@ def _polls(folder: Path) -> Iterator[Row]:
         switch = sonic_switch.Databases(port, sonic_switch.flatten(_config()), NAMES)
         clock, refreshes = _Clock(), _refreshes()
         events: list[Event] = []
-        taken: dict[str, list[float]] = {"hold": [], "write": []}
+        taken = []
         with SonicDevice(switch.url, clock=clock) as device:
             pilot = Pilot(device, load_policy(), Journal(device, folder / "journal"), events.append)
             pilot.start()
@@ -82,21 +82,24 @@ def _polls(folder: Path) -> Iterator[Row]:
                     switch.publish(next(refreshes))
                 events.clear()
                 elapsed = seconds(pilot.poll)
-                if events and events[0].event in taken:
-                    taken[events[0].event].append(elapsed)
+                if events and events[0].event == "write":
+                    taken.append(elapsed)
                     switch.program(switch.thresholds())
                 clock.sleep(1)
+            reading = best_seconds(lambda: (device.counters(), device.read()), 9)
         keys = [database.keys() for database in (switch.counters, switch.config, switch.asic)]
-        peer = best_seconds(lambda: _read_by_pipeline(switch, keys))
-    for kind, what in (("hold", ""), ("write", ", with a journalled write")):
-        ours = statistics.median(taken[kind])
-        yield Row(
-            f"SONiC, 64 × 8 queues over Redis: one poll and decision{what}",
-            f"{ours * 1e3:.0f} ms",
-            f"{peer * 1e3:.0f} ms (a redis-py pipeline, only reading the same keys)",
-            peer / ours,
-            "under 50 ms",
-        )
+        peer = best_seconds(lambda: _read_by_pipeline(switch, keys), 9)
+    yield Row(
+        "SONiC, 64 × 8 queues over Redis: one poll and decision, with its journalled write",
+        f"{statistics.median(taken) * 1e3:.0f} ms (slowest {max(taken) * 1e3:.0f} ms)",
+        target="under 50 ms",
+    )
+    yield Row(
+        "Of that, reading the counters, the config and the chip's thresholds",
+        f"{reading * 1e3:.1f} ms",
+        f"{peer * 1e3:.1f} ms (redis-py pipelines)",
+        peer / reading,
+    )
 
 
 def _advice(folder: Path) -> Row:

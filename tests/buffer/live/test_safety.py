@@ -274,6 +274,34 @@ def test_a_change_is_not_blamed_for_what_it_cannot_have_caused(journal, knob, la
     assert "revert" not in kinds(device)
 
 
+def test_the_largest_moves_go_first_when_too_many_groups_would_change(journal, monkeypatch):
+    monkeypatch.setattr("elbowroom.buffer.live.guard.MAX_GROUPS", 1)
+    device = Scripted("alpha", journal)
+    run(device, asking([4, 1, 1, 2, 8]), keep=True)
+    assert device.writes == [(1, "b", 1), (2, "c", 2), (3, "a", 4)]
+
+
+def test_the_alpha_of_a_queue_that_never_carries_traffic_is_left(journal):
+    device = Scripted("alpha", journal, lambda it: [(0, 0), *CALM[1:]])
+    run(device, asking([1] * 5), keep=True)
+    assert device.in_force == {"a": 8, "b": 1, "c": 1}
+
+
+def test_a_journal_that_can_no_longer_be_written_stops_changes_but_not_their_undoing(
+    journal, monkeypatch
+):
+    def refuse(path, content):
+        raise InputError("No space left on device")
+
+    device = Scripted("alpha", journal)
+    device.traffic = lambda it: (
+        (it.writes and monkeypatch.setattr("elbowroom.files.write", refuse)) or CALM
+    )
+    with pytest.raises(InputError, match="No space"):
+        run(device, asking(CUT["alpha"], [0.125] * 5))
+    assert [write[1:] for write in device.writes] == [("a", 0.5), ("a", 8)]
+
+
 def test_a_queue_whose_counters_keep_resetting_is_held(journal):
     def traffic(device):
         device.totals[2, 0] = 10**6 - int(device.now)

@@ -85,9 +85,9 @@ def test_only_the_overloaded_profiles_dynamic_th_changes(switch, cli):
     after = switch.snapshot()
     assert after[f"BUFFER_PROFILE|{HOG}"].pop("dynamic_th") == "-4"
     changed = {key for key in after if after[key] != before[key]}
-    assert changed == {f"BUFFER_PROFILE|{HOG}", "BUFFER_PROFILE|lossy_Ethernet0_q5_6"}
+    assert changed == {f"BUFFER_PROFILE|{HOG}"}
     with SonicDevice(switch.url, clock=switch) as device:
-        assert len(rollback(device).restored) == 2
+        assert len(rollback(device).restored) == 1
     assert switch.snapshot() == before
     assert "Nothing to restore" in cli("buffer", "rollback", "--sonic", switch.url).out
 
@@ -119,7 +119,7 @@ def test_a_queue_that_becomes_lossless_is_not_written_again(switch):
 
     switch.meanwhile = enable_flow_control
     switch.steer(120)
-    [restored, _] = (event for event in switch.events if event.event == "restored")
+    [restored] = (event for event in switch.events if event.event == "restored")
     assert {change.group: change.reason for change in restored.changes}[HOG].endswith("lossy")
     assert switch.thresholds() == switch.original | {HOG: "-1"}
 
@@ -167,6 +167,17 @@ def test_a_lost_connection_is_an_error_after_which_all_is_restored(switch, state
     assert "write" in [event.event for event in switch.events]
     assert switch.thresholds() == switch.original
     assert not list(state_folder.iterdir())
+
+
+def test_a_switch_that_is_reloading_keeps_its_journal(switch, cli):
+    switch.steer(keep=True)
+    saved = switch.snapshot()
+    switch.config.flushdb()
+    assert "reloading" in cli("buffer", "rollback", "--sonic", switch.url).err
+    switch.load(switch.config, saved)
+    with SonicDevice(switch.url, clock=switch) as device:
+        rollback(device)
+    assert switch.thresholds() == switch.original
 
 
 def test_credentials_reach_no_message_log_or_journal(switch, port, cli, free_port, state_folder):

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, Self
@@ -97,6 +97,10 @@ class LiveDevice(ABC):
     @abstractmethod
     def read(self) -> dict[str, Setting]:
         """Read the setting of every group that may be written now."""
+
+    def read_back(self, names: Collection[str]) -> dict[str, Setting]:
+        """Read at least these groups' settings again."""
+        return self.read()
 
     @abstractmethod
     def write(self, values: Mapping[str, float]) -> None:

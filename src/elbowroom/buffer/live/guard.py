@@ -14,6 +14,9 @@ MAX_DOUBLINGS = 4
 MAX_POOL_SHARE = 0.4
 """How far a limit may move in one decision."""
 
+MAX_GROUPS = 64
+"""How many groups may change in one decision. The largest moves go first."""
+
 LEAST_CHANGE = 0.05
 """A limit is not rewritten for less than this share of itself."""
 
@@ -116,6 +119,9 @@ class Guard:
         too_soon = (direction == -self._direction) & (self._now - self._changed_at < self._wait)
         banned = (direction == self._banned) & (self._now < self._ban_ends)
         wanted = np.where(too_soon | banned, current, wanted)
+        size = np.abs(wanted - current) / np.maximum(wanted + current, 1e-9)
+        waiting = np.argsort(-size, kind="stable")[MAX_GROUPS:]
+        wanted[waiting] = current[waiting]
         return self._worthwhile(current, self._fit(current, wanted))
 
     def note_change(self, before: Floats, after: Floats) -> None:

@@ -1,5 +1,6 @@
 """The settings that a controller found, on disk before it changes them."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Literal
 import platformdirs
 from pydantic import Field
 
-from elbowroom import documents, files, results
+from elbowroom import documents, files
 from elbowroom.buffer.live.device import LiveDevice
 from elbowroom.errors import InputError
 
@@ -72,7 +73,7 @@ class Journal:
             for name, original in self.originals.items()
         }
         stored = {"version": FORMAT_VERSION, "device": self._identity, "groups": groups}
-        files.write(self.path, results.to_json(stored) + "\n")
+        files.write(self.path, json.dumps(stored) + "\n")
 
     def is_ours(self, name: str, value: float) -> bool:
         """Tell whether a group's value is one that we found or wrote."""

@@ -73,6 +73,8 @@ class Pilot:
                 f"{self.device.name}: the chip shows none of its settings (on SONiC, in ASIC_DB), "
                 "so no write could be confirmed; leave out --apply"
             )
+        # An idle queue's α costs nobody anything, whereas its limit is what others lack.
+        self._used = np.full(len(survey.groups), survey.knob == "limit")
         self._unproven = False
         """Whether the counters have yet to move since the last write."""
         self._start_policy()
@@ -137,11 +139,12 @@ class Pilot:
             self._change("revert", verdict.reason, current, wanted, reasons)
             return
         unknown = self._groups.total(np.isnan(interval.sent_bytes)) > 0
+        self._used |= self._groups.total(interval.sent_frames + interval.dropped_frames) > 0
         confirmable = (self.in_force == current) | (self._journal is None)
         shown = np.where(np.isnan(self.in_force), current, self.in_force)
         decision = self._controller(interval, survey.settings_with(shown))
         asked = survey.values(decision.settings)
-        wanted = guard.permit(current, asked, self._ours & ~unknown & confirmable)
+        wanted = guard.permit(current, asked, self._ours & self._used & ~unknown & confirmable)
         kinds = Counter(np.array(decision.reasons, object)[self._groups.steered])
         summary = ", ".join(f"{count} {reason}" for reason, count in kinds.most_common())
         if unknown.any():
@@ -172,5 +175,6 @@ class Pilot:
             self._guard.note_change(current, wanted)
             before = {name: old for name, old, _, _ in changed}
             after = {name: new for name, _, new, _ in changed}
-            self._write, self._unproven = Write(self.device, self._journal, before, after), True
+            self._journal.record(before, after)
+            self._write, self._unproven = Write(self.device, before, after), True
             self._follow(self._write)

@@ -15,7 +15,7 @@ from elbowroom.buffer.sonic import config, inspection
 from elbowroom.buffer.sonic.config import Config, Queue, QueueId
 from elbowroom.buffer.sonic.dumps import Tables
 from elbowroom.buffer.sonic.snapshots import COUNTER_FIELDS, WATERMARK_FIELD
-from elbowroom.errors import InputError
+from elbowroom.errors import InputError, OperationError
 
 _CONFIG_TABLES = (
     *("BUFFER_POOL", "BUFFER_PROFILE", "BUFFER_QUEUE", *config.BINDINGS),
@@ -192,10 +192,20 @@ class SonicDevice(LiveDevice):
 
     def read(self) -> dict[str, Setting]:
         self._read_config()
-        on_chip = self._on_chip([oid for oids in self._lossy.values() for oid in oids])
+        if not self._thresholds:
+            raise OperationError(f"{self.name}: CONFIG_DB has no buffer profiles; is it reloading?")
+        return self._settings(self._lossy)
+
+    def read_back(self, names: Collection[str]) -> dict[str, Setting]:
+        rows = self._databases.fields(CONFIG_DB, [_PROFILE + n for n in names], ["dynamic_th"])
+        self._thresholds |= {name: th for name, [th] in zip(names, rows, strict=True)}
+        return self._settings(names)
+
+    def _settings(self, profiles: Collection[str]) -> dict[str, Setting]:
+        on_chip = self._on_chip([oid for profile in profiles for oid in self._lossy[profile]])
         settings = {}
-        for profile, oids in self._lossy.items():
-            alphas = {on_chip[oid] for oid in oids}
+        for profile in profiles:
+            alphas = {on_chip[oid] for oid in self._lossy[profile]}
             configured = _ALPHAS.get(self._thresholds[profile], math.nan)
             settings[profile] = Setting(configured, alphas.pop() if len(alphas) == 1 else math.nan)
         return settings

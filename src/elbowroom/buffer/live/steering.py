@@ -47,7 +47,7 @@ def _restore(pilot: Pilot, reason: str) -> None:
         try:
             pilot.restore(reason)
             return
-        except OperationError as error:
+        except (InputError, OperationError) as error:
             if not attempts_left:
                 raise OperationError(
                     f"{reason}\nRestoring the original settings failed: {error}\n"

@@ -1,4 +1,4 @@
-"""Writes that are journalled first, ordered so that limits always fit, and confirmed."""
+"""Writes that are ordered so that limits always fit, and confirmed on the device."""
 
 import math
 from collections.abc import Mapping
@@ -43,7 +43,6 @@ class Write:
     def __init__(
         self,
         device: LiveDevice,
-        journal: Journal,
         before: Mapping[str, float],
         after: Mapping[str, float],
         blind: bool = False,
@@ -58,7 +57,6 @@ class Write:
         self._stages = [stage for stage in (first, second) if stage]
         self._attempts, self._sent_at = 0, -math.inf
         self.written: dict[str, float] = {}
-        journal.record(before, after)
 
     def _send(self) -> dict[str, Setting]:
         device, stage = self._device, self._stages[0]
@@ -70,7 +68,7 @@ class Write:
         self._attempts, self._sent_at = self._attempts + 1, device.clock.monotonic()
         device.write(stage)
         self.written |= stage
-        read = device.read()
+        read = device.read_back(stage)
         for name, value in stage.items():
             if name in read and read[name].configured == self._before[name] != value:
                 raise OperationError(
@@ -92,7 +90,7 @@ class Write:
         """Do what can be done without waiting, and tell whether the change is complete."""
         while self._stages:
             if self._attempts:
-                self._strike_off(self._device.read())
+                self._strike_off(self._device.read_back(self._stages[0]))
             if self._stages[0]:
                 if self._device.clock.monotonic() - self._sent_at < PATIENCE_SECONDS:
                     return False
@@ -116,7 +114,7 @@ def restore(device: LiveDevice, journal: Journal) -> Rollback:
         elif read[name] != (original, original):
             restored.append(Change(name, now, original, "restored"))
     before = {change.group: read[change.group].configured for change in restored}
-    write = Write(device, journal, before, {name: journal.originals[name] for name in before}, True)
+    write = Write(device, before, {name: journal.originals[name] for name in before}, blind=True)
     while not write.advance():
         device.clock.sleep(0.1)
     journal.forget(list(journal.originals))

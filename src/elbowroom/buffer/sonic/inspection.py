@@ -86,7 +86,7 @@ def inspect(
             reserved[queue.pool] += -(-(queue.reserved_bytes or 0) // cell) * cell
     pools = tuple(
         Pool(name, entry.fields.get("type"), switch.pool_bytes(name), reserved[name])
-        for name, entry in switch.tables["BUFFER_POOL"].items()
+        for name, entry in sorted(switch.tables["BUFFER_POOL"].items())
     )
     notes = gaps(switch)
     for pool in pools:

@@ -4,24 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elbowroom.buffer.control.knobs import Knobs, Wishes
 from elbowroom.buffer.device import Agent, Controller, Decision, Floats, Interval, Layout, Settings
 
 ACTIVE = 0.1
 """A queue is active if it drops, or sends more than this share of its rate."""
 
 
-def _dividing(claims: Callable[[Layout, Interval], Floats]) -> Agent:
-    """Divide by claims what is left above the least limit, which is the policy's too."""
+def _dividing(claims: Callable[[Layout, Interval], Floats], kept_bytes: int) -> Agent:
+    """Leave each queue `kept_bytes`, and divide the rest in proportion to claims."""
 
     def start(layout: Layout) -> Controller:
-        knobs, ones = Knobs(layout), np.ones(len(layout.port))
+        spare = layout.pool_bytes[0] - kept_bytes * len(layout.port)
 
         def decide(interval: Interval, settings: Settings) -> Decision:
             claim = claims(layout, interval)
             if claim.sum() > 0:
-                settings = knobs.turn(settings, Wishes(ones > 0, ones, ones, claim))
-            return Decision(settings, ("by claim",) * len(ones))
+                limits = kept_bytes + (spare * claim / claim.sum()).astype(np.int64)
+                settings = settings._replace(limit_bytes=limits)
+            return Decision(settings, ("by claim",) * len(claim))
 
         return decide
 
@@ -33,8 +33,9 @@ def _active(layout: Layout, interval: Interval) -> Floats:
     return ((load > ACTIVE) | (interval.dropped_frames > 0)).astype(float)
 
 
+# Each rival keeps for every queue the amount with which it did best, of those tried.
 RIVALS = {
-    "equal": _dividing(lambda layout, interval: np.ones(len(layout.port))),
-    "by-drops": _dividing(lambda layout, interval: interval.dropped_frames),
-    "equal-among-active": _dividing(_active),
+    "equal": _dividing(lambda layout, interval: np.ones(len(layout.port)), 0),
+    "by-drops": _dividing(lambda layout, interval: interval.dropped_frames, 24_000),
+    "equal-among-active": _dividing(_active, 6_000),
 }
