@@ -177,6 +177,12 @@ def test_snapshots_that_beat_against_the_refresh_give_no_wrong_cause(
     assert found == {"Ethernet0:0": "overload", "Ethernet4:1": "bursts"}
 
 
+def test_a_capture_loop_that_runs_slow_still_gives_the_patch(tables, dump, capture):
+    tables["FLEX_COUNTER_TABLE"] = {"QUEUE": {"POLL_INTERVAL": "10000"}}
+    advice = advise(dump(tables), capture([HOG | BURSTY] * 4, 63, [60, 60, 70, 60]))
+    assert changes(advice) == {"Ethernet0": -4, "Ethernet4": 3}
+
+
 def test_snapshots_are_put_in_order(tables, dump, capture):
     paths = capture([HOG | BURSTY] * 11)
     expected = advise(dump(tables), paths)

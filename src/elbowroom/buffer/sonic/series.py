@@ -77,6 +77,8 @@ def _lengths(gap: float, refresh: float | None, busy_seconds: float) -> tuple[fl
         likely = [round(refreshes) * step]
     else:
         likely = [math.floor(refreshes) * step, gap, math.ceil(refreshes) * step]
+        if refreshes > 3 and math.isclose(busy_seconds, likely[0], rel_tol=0.02):
+            return likely[0], likely[0]  # a full line, rather than such a coincidence
     one_more = [likely[-1] + step] if len(likely) == 1 and refreshes >= 0.8 else []
     for lengths in (likely, one_more):
         if possible := [span for span in lengths if busy_seconds <= span * _PAST_LINE_RATE]:
