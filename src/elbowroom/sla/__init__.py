@@ -5,6 +5,12 @@ from typing import TYPE_CHECKING
 from elbowroom import lazy
 
 if TYPE_CHECKING:
+    from elbowroom.sla.chain.learning.environment import ChainEnv as ChainEnv
+    from elbowroom.sla.chain.learning.parallel import ChainParallelEnv as ChainParallelEnv
+    from elbowroom.sla.chain.negotiation import negotiate as negotiate
+    from elbowroom.sla.chain.planning import ChainPlan as ChainPlan
+    from elbowroom.sla.chain.settling import settle as settle
+    from elbowroom.sla.chain.simulation import ChainSimulation as ChainSimulation
     from elbowroom.sla.checking import validate as validate
     from elbowroom.sla.history.backtesting import backtest as backtest
     from elbowroom.sla.history.survey import fit as fit
@@ -23,6 +29,7 @@ if TYPE_CHECKING:
     from elbowroom.sla.planning import plan_all as plan_all
     from elbowroom.sla.policy import Policy as Policy
     from elbowroom.sla.policy import load_policy as load_policy
+    from elbowroom.sla.quoting import quote as quote
     from elbowroom.sla.scenario import Scenario as Scenario
     from elbowroom.sla.scenario import json_schema as json_schema
     from elbowroom.sla.scenario import load as load
@@ -31,6 +38,12 @@ if TYPE_CHECKING:
     from elbowroom.sla.starting import init as init
 
 _HOMES = {
+    "chain.learning.environment": "ChainEnv",
+    "chain.learning.parallel": "ChainParallelEnv",
+    "chain.negotiation": "negotiate",
+    "chain.planning": "ChainPlan",
+    "chain.settling": "settle",
+    "chain.simulation": "ChainSimulation",
     "checking": "validate",
     "history.backtesting": "backtest",
     "history.survey": "fit",
@@ -45,6 +58,7 @@ _HOMES = {
     "model": "Start",
     "planning": "Plan plan plan_all",
     "policy": "Policy load_policy",
+    "quoting": "quote",
     "scenario": "Scenario json_schema load",
     "simulation": "Simulation simulate",
     "starting": "init",

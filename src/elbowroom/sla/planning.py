@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from elbowroom import units
 from elbowroom.learn.workers import run_all
@@ -19,6 +20,9 @@ from elbowroom.sla.runbook import Rule, runbook
 from elbowroom.sla.scenario import Scenario
 from elbowroom.sla.simulation import simulate_policy
 from elbowroom.sla.solver import Evaluation, solve
+
+if TYPE_CHECKING:
+    from elbowroom.sla.chain.planning import ChainPlan
 
 AS_GOOD = 0.002
 """A simple policy that costs no more than this share above the optimum is as good."""
@@ -109,9 +113,14 @@ def _rounding_notes(model: Model) -> tuple[str, ...]:
 
 def _plan_fitted(
     job: tuple[Scenario, dict[str, Fit]], limit: float | str | None, seed: int
-) -> Plan:
+) -> "Plan | ChainPlan":
     scenario, fits = job
-    model, max_breach = resolve(scenario, fits), None if limit is None else units.share(limit)
+    max_breach = None if limit is None else units.share(limit)
+    if len(scenario.operators) > 1:
+        from elbowroom.sla.chain.planning import plan_chain
+
+        return plan_chain(scenario, fits, max_breach, seed)
+    model = resolve(scenario, fits)
     fit = fits.get(model.operator.name)
     optimum = solve(model)
     solver = optimum.solver
@@ -147,10 +156,12 @@ def _plan_fitted(
     )
 
 
-def plan(scenario: Scenario, *, max_breach: float | str | None = None, seed: int = 0) -> Plan:
+def plan(
+    scenario: Scenario, *, max_breach: float | str | None = None, seed: int = 0
+) -> "Plan | ChainPlan":
     """Find the cheapest policy, with a chance of a breach of at most `max_breach` if given.
 
-    Only the quantiles of cost depend on the seed.
+    Only what is simulated depends on the seed: the quantiles of cost, and some of a chain's costs.
     """
     return _plan_fitted((scenario, fits_of(scenario)), max_breach, seed)
 
@@ -162,7 +173,7 @@ def plan_all(
     seed: int = 0,
     scheduler: str | None = None,
     progress: Progress = no_progress,
-) -> list[Plan]:
+) -> "list[Plan | ChainPlan]":
     """Plan several scenarios, on this machine's cores or on a Dask cluster."""
     # Logs are read here, as a worker may not see the files.
     jobs = [(scenario, fits_of(scenario)) for scenario in scenarios]

@@ -15,7 +15,7 @@ from elbowroom.sla.policy import Policy
 
 Integers = NDArray[np.int64]
 
-_CHOICE_STREAMS = 2**62  # random choices draw from streams that no operator's failures use
+CHOICE_STREAMS = 2**62  # random choices draw from streams that no operator's failures use
 
 
 class Tables(NamedTuple):
@@ -36,11 +36,9 @@ class Tables(NamedTuple):
     run_mixes: Integers
     """The mode to pick, or the bitwise complement of a row of `mix_cdfs` to draw it from."""
     mix_cdfs: Floats
-    pooled: bool
-    """Whether policies read the customer's downtime, and not their operator's own."""
 
 
-def tables_of(policies: Sequence[Policy], pooled: bool = False) -> Tables:
+def tables_of(policies: Sequence[Policy]) -> Tables:
     """Lay out one policy for each operator."""
     widest = max(policy.mixes.shape[1] for policy in policies)
     counts, ends, mixes, cdfs, rows = [], [], [], [], 0
@@ -64,22 +62,26 @@ def tables_of(policies: Sequence[Policy], pooled: bool = False) -> Tables:
         np.concatenate(ends),
         np.concatenate(mixes),
         np.concatenate(cdfs),
-        pooled,
     )
+
+
+@helper
+def run_at(tables: Tables, table: int, mode: int, downtime: float, review: int) -> int:
+    """Return the run in which a table holds its choice for a state."""
+    edges = tables.edges[tables.first_edge[table] : tables.first_edge[table + 1]]
+    column = tables.first_column[table] + mode * (len(edges) + 1)
+    column += dynamics.count_below(edges, downtime - TOLERANCE_MINUTES)
+    first, last = tables.first_run[column], tables.first_run[column + 1] - 1
+    return first + dynamics.count_below(tables.run_ends[first:last], review + 1)
 
 
 @helper
 def follow(system: System, state: State, tables: Tables, period: int, luck: draws.Streams) -> int:
     """Let each operator choose by its table, and return the `quiet_until` to advance with."""
-    clock, quiet_until = state.periods[period], len(system.times) - 1
+    review, quiet_until = state.periods[period].review, len(system.times) - 1
     for operator in range(len(system.modes)):
         party = state.operators[period, operator]
-        edges = tables.edges[tables.first_edge[operator] : tables.first_edge[operator + 1]]
-        downtime = clock.downtime if tables.pooled else party.downtime
-        column = tables.first_column[operator] + party.mode * (len(edges) + 1)
-        column += dynamics.count_below(edges, downtime - TOLERANCE_MINUTES)
-        first, last = tables.first_run[column], tables.first_run[column + 1] - 1
-        run = first + dynamics.count_below(tables.run_ends[first:last], clock.review + 1)
+        run = run_at(tables, operator, party.mode, party.downtime, review)
         mode = tables.run_mixes[run]
         quiet_until = min(quiet_until, tables.run_ends[run] if mode == party.mode else 0)
         if mode < 0:
@@ -106,5 +108,5 @@ def _play_all(system: System, state: State, tables: Tables, luck: draws.Streams)
 def play(system: System, tables: Tables, periods: int, seed: int, first_period: int = 0) -> State:
     """Return the state at the end of some periods of a seed."""
     state = dynamics.new_state(system, periods, seed, first_period)
-    _play_all(system, state, tables, draws.streams(seed, periods, _CHOICE_STREAMS + first_period))
+    _play_all(system, state, tables, draws.streams(seed, periods, CHOICE_STREAMS + first_period))
     return state

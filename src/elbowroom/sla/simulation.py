@@ -1,8 +1,11 @@
 """`sla simulate`: what many periods cost under a policy."""
 
+import os
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from elbowroom import files
+from elbowroom.errors import InputError
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla import dynamics, playing
 from elbowroom.sla.baselines import find_policy
@@ -11,6 +14,9 @@ from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.scenario import Scenario
 from elbowroom.sla.tally import tally
+
+if TYPE_CHECKING:
+    from elbowroom.sla.chain.policy import ChainPolicy
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +74,7 @@ def simulate_policy(
 
 def simulate(
     scenario: Scenario,
-    policy: Policy | files.StrPath = "optimal",
+    policy: "Policy | ChainPolicy | files.StrPath" = "optimal",
     periods: int = 100_000,
     *,
     seed: int = 0,
@@ -77,7 +83,15 @@ def simulate(
 ) -> Simulation:
     """Play periods under a policy, given as itself, by name or as a file.
 
-    The result for a seed does not depend on the number of threads.
+    The result for a seed does not depend on the number of threads. A chain gives a
+    `ChainSimulation`, and its names include those of the arrangements.
     """
+    if len(scenario.operators) > 1 and not isinstance(policy, Policy):
+        from elbowroom.sla.chain.naming import find_player
+        from elbowroom.sla.chain.simulation import simulate_player
+
+        return simulate_player(find_player(scenario, policy), periods, seed, threads, progress)
+    if not isinstance(policy, Policy | str | os.PathLike):
+        raise InputError(f"{scenario.source}: has one operator, and this policy is a chain's")
     model = scenario.model
     return simulate_policy(model, find_policy(model, policy), periods, seed, threads, progress)

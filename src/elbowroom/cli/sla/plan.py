@@ -7,12 +7,27 @@ from elbowroom.cli import output
 from elbowroom.errors import InputError
 
 if TYPE_CHECKING:
+    from elbowroom.report.frame import Page
+    from elbowroom.sla.chain.planning import ChainPlan
     from elbowroom.sla.planning import Plan
 
 
-def _print(plan: "Plan") -> None:
-    from elbowroom.report.sla import plan_tables
+def _page(plan: "Plan | ChainPlan") -> "Page":
+    from elbowroom.report.sla import chain
+    from elbowroom.report.sla.plan import page
+    from elbowroom.sla.planning import Plan
 
+    return page(plan) if isinstance(plan, Plan) else chain.plan_page(plan)
+
+
+def _print(plan: "Plan | ChainPlan") -> None:
+    from elbowroom.cli.sla import chain_text
+    from elbowroom.report.sla import plan_tables
+    from elbowroom.sla.planning import Plan
+
+    if not isinstance(plan, Plan):
+        chain_text.print_plan(plan)
+        return
     output.say(f"{plan.model.source}: {plan_tables.terms(plan.model)}", *plan.notes)
     output.print_table(*plan_tables.policies(plan))
     output.say(plan.verdict, "", "Runbook")
@@ -58,9 +73,7 @@ def run(
     if out:
         plans[0].optimal.policy.save(out)
     if report:
-        from elbowroom.report.sla.plan import page
-
-        page(plans[0]).save(report)
+        _page(plans[0]).save(report)
     if json:
         by_file = {"plans": dict(zip(scenarios, plans, strict=True))}
         output.print_json(by_file if len(plans) > 1 else plans[0])

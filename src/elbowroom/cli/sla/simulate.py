@@ -1,11 +1,15 @@
 """`elbowroom sla simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from cyclopts import Parameter, validators
 
 from elbowroom.cli import output
+from elbowroom.errors import InputError
+
+if TYPE_CHECKING:
+    from elbowroom.sla.chain.simulation import ChainSimulation
 
 
 def run(
@@ -14,6 +18,7 @@ def run(
     *,
     policy: str = "optimal",
     periods: int = 100_000,
+    ledger: output.OutputPath = None,
     seed: output.Seed = 0,
     threads: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=1024))] = None,
     json: output.Json = False,
@@ -26,8 +31,11 @@ def run(
         The scenario file.
     policy
         optimal, always:MODE, spend-and-save, save-and-spend, random, or a policy file.
+        For a chain also equal-split, opening-split, best-split, trading and pooled.
     periods
         How many periods to play.
+    ledger
+        Write the trades of a chain's first period that has any to this CSV file.
     threads
         By default one for each core. The result does not depend on it.
     """
@@ -38,6 +46,10 @@ def run(
         played = sla.simulate(
             loaded, policy, periods, seed=seed, threads=threads, progress=progress
         )
+    if ledger:
+        if len(loaded.operators) == 1:
+            raise InputError(f"--ledger: {scenario} has one operator, who makes no trades")
+        cast("ChainSimulation", played).write_ledger(ledger)
     if json:
         output.print_json(played)
         return
@@ -53,3 +65,9 @@ def run(
         ("mean downtime", units.show_minutes(played.downtime_minutes)),
     ]
     output.print_table((f"{periods:,} periods", policy), rows)
+    if len(loaded.operators) > 1:
+        from elbowroom.cli.sla.chain_text import print_accounts
+
+        print_accounts(cast("ChainSimulation", played))
+    if ledger:
+        output.say(f"Wrote {ledger}")

@@ -56,6 +56,10 @@ def regret_of(cost: float, optimal_cost: float) -> float:
 
 def problem_of(scenario: Scenario) -> Problem:
     """Return a scenario's problem."""
+    if len(scenario.operators) > 1:
+        from elbowroom.sla.chain.learning.problem import ChainProblem
+
+        return ChainProblem(scenario)
     from elbowroom.sla.learning.single import SingleProblem
 
     return SingleProblem(scenario.model)

@@ -1,0 +1,51 @@
+"""`elbowroom sla quote`."""
+
+import re
+from pathlib import Path
+
+from elbowroom.cli import output
+
+
+def run(
+    scenario: Path,
+    /,
+    *,
+    targets: list[str] | None = None,
+    customer_loss: str | None = None,
+    report: output.Report = None,
+    seed: output.Seed = 0,
+    json: output.Json = False,
+) -> None:
+    """Price a range of availability targets.
+
+    Parameters
+    ----------
+    scenario
+        The scenario file, of one operator or a chain.
+    targets
+        Such as 99.5%,99.9%,99.99%. By default, round ones near the contract's own.
+    customer_loss
+        What downtime costs the customer, such as 500/min. Finds the target best for both sides.
+    """
+    from elbowroom import sla, units
+    from elbowroom.report.sla import plan_tables, quote_tables
+
+    # A comma inside a percentage, as in 99,9%, is a decimal one.
+    lists = [re.split(r"(?<=%)\s*,|;|,(?!\d+\s*%)", typed) for typed in targets or ()]
+    asked = [output.option("--targets", units.share, each) for some in lists for each in some]
+    loss = None
+    if customer_loss is not None:
+        loss = output.option("--customer-loss", units.money_per_minute, customer_loss)
+    loaded = sla.load(scenario)
+    with output.progress_bar("Pricing") as progress:
+        quote = sla.quote(loaded, asked, customer_loss=loss, seed=seed, progress=progress)
+    if report:
+        from elbowroom.report.sla.quote import page
+
+        page(quote).save(report)
+    if json:
+        output.print_json(quote)
+        return
+    output.say(f"{scenario}: {plan_tables.terms(quote.model)}")
+    output.print_table(*quote_tables.offers(quote))
+    output.say(*quote_tables.findings(quote), *([f"Wrote {report}"] if report else []))

@@ -1,0 +1,1 @@
+"""Operators in series under one promise: splitting, trading and pooling its budget."""

@@ -1,0 +1,195 @@
+"""The ways to share one budget, each with its policy, its cost and a simulation to confirm it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from elbowroom.sla.chain import joint, prices, splitting
+from elbowroom.sla.chain.market import Market, market_of
+from elbowroom.sla.chain.playing import Deal
+from elbowroom.sla.chain.policy import ChainPolicy
+from elbowroom.sla.chain.pooling import Pool, fixed_modes, pool
+from elbowroom.sla.chain.simulation import ChainSimulation, affordable_periods, simulate_player
+from elbowroom.sla.chain.splitting import Split
+from elbowroom.sla.model import Model
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.scenario import Scenario
+from elbowroom.sla.solver import Evaluation
+
+FEW = 12
+"""Up to this many operators, a plan weighs the splits too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """What one way of running a chain comes to in a period, for all its operators together."""
+
+    expected_cost: float
+    breach_probability: float
+    """Of the promise to the customer."""
+    expected_penalty: float
+    """The part of the cost that is penalties; `simulated` says how much of that is excess."""
+    exact: bool
+    """Whether the cost was computed, and is the least that the arrangement allows."""
+    standard_error: float
+    """Of `expected_cost`; zero where that was computed."""
+    simulated: ChainSimulation
+    deal: Deal = field(repr=False)
+    lower_bound: float | None = None
+    """Where it is not exact, a cost that no policy beats."""
+
+    @property
+    def policy(self) -> ChainPolicy:
+        """How modes are chosen."""
+        return self.deal.policy
+
+    def estimate(self, costs: Floats) -> tuple[float, float]:
+        """Return the mean and standard error of another's costs in the first of the same periods.
+
+        Their difference from this arrangement's varies far less than they do.
+        """
+        more = costs - self.simulated.costs[: len(costs)]
+        error = np.hypot(self.standard_error, more.std() / np.sqrt(len(more)))
+        return self.expected_cost + float(more.mean()), float(error)
+
+
+def _cheapest(options: Iterable[Arrangement], max_breach: float | None = None) -> Arrangement:
+    """Return the cheapest within a limit on risk, or else the safest."""
+    limit = 1.0 if max_breach is None else max_breach
+    return min(options, key=lambda each: (max(each.breach_probability, limit), each.expected_cost))
+
+
+class Arranger:
+    """Works out a scenario's arrangements, each when it is first asked for."""
+
+    def __init__(
+        self, scenario: Scenario, model: Model, seed: int = 0, max_breach: float | None = None
+    ) -> None:
+        self.scenario, self.model, self.seed, self.max_breach = scenario, model, seed, max_breach
+        self.periods = affordable_periods(model)
+
+    def simulated(self, deal: Deal, periods: int | None = None) -> Arrangement:
+        """Cost a deal by simulation alone."""
+        played = simulate_player(deal, periods or self.periods, self.seed)
+        cost, risk = played.mean_cost, played.breach_probability
+        return Arrangement(cost, risk, played.penalty, False, played.standard_error, played, deal)
+
+    def _beside(self, known: Arrangement, deal: Deal) -> Arrangement:
+        found = self.simulated(deal)
+        cost, error = known.estimate(found.simulated.costs)
+        return replace(found, expected_cost=cost, standard_error=error)
+
+    @cached_property
+    def equal(self) -> Split:
+        """Equal shares."""
+        count = len(self.model.operators)
+        return splitting.split(self.model, np.full(count, 1 / count))
+
+    @cached_property
+    def opening(self) -> Split:
+        """The scenario's shares."""
+        shares = splitting.opening_shares(self.scenario)
+        return self.equal if np.allclose(shares, shares[0]) else splitting.split(self.model, shares)
+
+    @cached_property
+    def best(self) -> Split:
+        """The cheapest shares."""
+        found = splitting.split(self.model, splitting.best_shares(self.model))
+        return min(self.opening, self.equal, found, key=lambda each: each.expected_cost)
+
+    def fixed(self, split: Split) -> Arrangement:
+        """Confirm a split by simulation."""
+        found = self.simulated(Deal(split.policy, split.shares))
+        cost, penalty = split.expected_cost, sum(each.penalty for each in split.alone)
+        return replace(
+            found, expected_cost=cost, expected_penalty=penalty, exact=True, standard_error=0.0
+        )
+
+    @cached_property
+    def splits(self) -> dict[str, Arrangement]:
+        """The equal split, the opening one if that is another, and the best."""
+        named = {"equal-split": self.equal, "opening-split": self.opening, "best-split": self.best}
+        if self.opening is self.equal:
+            del named["opening-split"]
+        return {name: self.fixed(split) for name, split in named.items()}
+
+    @cached_property
+    def pool(self) -> Pool:
+        """The pooled problem, without lead times and terms."""
+        return pool(self.model, max_breach=self.max_breach)
+
+    def _computed(self, deal: Deal, evaluation: Evaluation) -> Arrangement:
+        """Cost a pooled deal as the solver did if that was exact, and else by simulation."""
+        found = self.simulated(deal)
+        if not self.pool.exact:
+            return found
+        cost, risk = evaluation.expected_cost, evaluation.breach_probability
+        return Arrangement(cost, risk, evaluation.penalty, True, 0.0, found.simulated, deal)
+
+    @cached_property
+    def always(self) -> dict[str, Arrangement]:
+        """Pools in which all keep to the mode of one name."""
+        listed = dict(zip(map(tuple, self.pool.joint_modes), self.pool.fixed, strict=True))
+        return {
+            name: self._computed(Deal(ChainPolicy.always(self.model, modes)), listed[modes])
+            for name, modes in fixed_modes(self.model).items()
+        }
+
+    def _pooled_options(self, splits: Iterable[Arrangement]) -> Iterator[Arrangement]:
+        planned, exact = (
+            self._computed(Deal(self.pool.policy), self.pool.evaluation),
+            self.pool.exact,
+        )
+        yield planned
+        if joint.has_delays(self.model):
+            delayed = pool(self.model, delays=True, max_breach=self.max_breach)
+            yield self.simulated(Deal(delayed.policy))
+        if not exact:
+            yield from self.always.values()
+        for split in splits:
+            if not exact or split.expected_cost < planned.expected_cost:
+                # A pool can do as a split does, and never pays more for it.
+                yield replace(self._beside(split, Deal(split.policy)), exact=exact)
+
+    def pooled_beside(self, splits: Iterable[Arrangement]) -> Arrangement:
+        """Return the cheapest pooled policy found, those of some splits included."""
+        best = _cheapest(self._pooled_options(splits), self.max_breach)
+        if best.exact or self.max_breach is not None:
+            return best
+        return replace(best, lower_bound=min(self.pool.lower_bound, best.expected_cost))
+
+    @cached_property
+    def pooled(self) -> Arrangement:
+        """One budget and one controller."""
+        few = len(self.model.operators) <= FEW
+        return self.pooled_beside([self.splits["best-split"]] if few else [])
+
+    @cached_property
+    def market(self) -> Market:
+        """The terms of trade, with fair prices."""
+        shares = splitting.opening_shares(self.scenario)
+        return market_of(prices.pooled_values(self.model), shares, self.scenario.trading)
+
+    def _trading_options(self, pooled: Arrangement) -> Iterator[Arrangement]:
+        model, market = self.model, self.market
+        yield self._beside(pooled, Deal(pooled.policy, market=market))
+        if market.lot_minutes and market.free_minutes:
+            # Each seller is left with half a lot that it cannot sell, so aim that much lower.
+            stranded = market.lot_minutes * (len(model.operators) - 1) / 2 / market.free_minutes
+            wary = pool(replace(model, penalty=model.penalty.scaled(max(1 - stranded, 0.5))))
+            yield self._beside(pooled, Deal(wary.policy.moved_to(model), market=market))
+        if market.lot_minutes or market.fee or not pooled.exact:
+            yield self._beside(self.fixed(self.opening), Deal(self.opening.policy, market=market))
+
+    def trading_beside(self, pooled: Arrangement) -> Arrangement:
+        """Return the cheapest way found to trade from the opening split."""
+        best, floor = _cheapest(self._trading_options(pooled)), pooled.expected_cost
+        bound = floor if pooled.lower_bound is None else pooled.lower_bound
+        return replace(best, expected_cost=max(best.expected_cost, floor), lower_bound=bound)
+
+    def compared(self) -> dict[str, Arrangement]:
+        """Return the splits, trading and the pool."""
+        pooled = self.pooled_beside([self.splits["best-split"]])
+        return self.splits | {"trading": self.trading_beside(pooled), "pooled": pooled}

@@ -1,0 +1,125 @@
+"""`sla plan` for a chain: the pooled policy beside the other arrangements and simple policies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from elbowroom import units
+from elbowroom.sla.chain import joint
+from elbowroom.sla.chain.arrangements import FEW, Arrangement, Arranger
+from elbowroom.sla.chain.playing import Deal
+from elbowroom.sla.chain.policy import ChainPolicy
+from elbowroom.sla.chain.simulation import affordable_periods
+from elbowroom.sla.chain.suppliers import Exposure, exposure_of
+from elbowroom.sla.model import Model
+from elbowroom.sla.resolving import resolve
+from elbowroom.sla.scenario import Scenario
+
+if TYPE_CHECKING:
+    from elbowroom.sla.history.rates import Fit
+
+_MOMENTS = (0.0, 0.25, 0.5, 0.75, 0.9)  # shares of the period
+
+
+@dataclass(frozen=True)
+class Band:
+    """The mode that an operator runs at one review, over a range of downtime so far."""
+
+    operator: str
+    elapsed_minutes: float
+    from_downtime_minutes: float
+    mode: str
+
+
+@dataclass(frozen=True, eq=False)
+class ChainPlan:
+    """What each policy comes to over one period of a chain."""
+
+    period_minutes: float
+    budget_minutes: float
+    policies: dict[str, Arrangement]
+    """`optimal`, which is the pooled arrangement, and what it is compared with."""
+    exact: bool
+    """Whether `optimal` is known to be the optimum."""
+    max_breach: float | None
+    runbook: tuple[Band, ...]
+    exposure: Exposure | None
+    """The buyer's view, if some operators are suppliers with contracts of their own."""
+    notes: tuple[str, ...]
+    model: Model = field(repr=False)
+
+    @property
+    def optimal(self) -> Arrangement:
+        """The cheapest policy found, within `max_breach` if that was given."""
+        return self.policies["optimal"]
+
+
+def _runbook(policy: ChainPolicy) -> Iterator[Band]:
+    model = policy.model
+    reviews = sorted({model.review_at(share * model.period_minutes) for share in _MOMENTS})
+    for index, operator in enumerate(model.operators):
+        table = policy.table_of(index)
+        starts = np.append(0.0, table.edges)
+        for review in reviews:
+            modes, elapsed = table.cells[review, 0], float(model.times[review])
+            changes = np.flatnonzero(np.diff(modes, prepend=-1))
+            for place in changes[starts[changes] <= elapsed]:
+                name = operator.mode_names[modes[place]]
+                yield Band(operator.name, elapsed, float(starts[place]), name)
+
+
+def method_notes(arranger: Arranger, pooled: Arrangement) -> Iterator[str]:
+    """Say why a pooled cost is not exact, and how far from the optimum it can be."""
+    if pooled.exact:
+        return
+    model, listed = arranger.model, len(arranger.pool.joint_modes)
+    reason = "outages are long enough to overlap"
+    if joint.has_delays(model):
+        reason = "lead times and minimum terms make the exact problem too large"
+    elif listed < joint.count_joint_modes(model):
+        reason = f"there are too many combinations of modes, so it uses a shortlist of {listed}"
+    yield (
+        f"The pooled policy is approximate: {reason}. Its cost is simulated, with a standard error "
+        f"of {units.show_money(pooled.standard_error)}."
+    )
+    if pooled.lower_bound is not None:
+        gap = 1 - pooled.lower_bound / pooled.expected_cost if pooled.expected_cost else 0.0
+        yield f"No policy costs less than {units.show_money(pooled.lower_bound)}, {gap:.1%} below."
+
+
+def fit_notes(fits: "Mapping[str, Fit]") -> Iterator[str]:
+    """Say which logs give reason to doubt their rates."""
+    for name, fit in fits.items():
+        from elbowroom.sla.history.uncertainty import warnings  # imports Polars
+
+        yield from (f"{name}: {warning}" for warning in warnings(fit))
+
+
+def plan_chain(
+    scenario: Scenario, fits: "Mapping[str, Fit]", max_breach: float | None = None, seed: int = 0
+) -> ChainPlan:
+    """Plan a chain's period. Past a dozen operators the splits are left to `negotiate`."""
+    model = resolve(scenario, fits)
+    arranger = Arranger(scenario, model, seed, max_breach)
+    best = arranger.pooled
+    others = arranger.splits if len(model.operators) <= FEW else {}
+    policies = {"optimal": best} | others | arranger.always
+    if joint.count_joint_modes(model) > 1:
+        periods = affordable_periods(model, every_review=True)
+        policies["random"] = arranger.simulated(Deal(ChainPolicy.random(model)), periods)
+    notes = [*method_notes(arranger, best), *fit_notes(fits)]
+    if max_breach is not None and best.breach_probability > max_breach:
+        notes.append("In simulation the safest policy found passes the limit on risk.")
+    return ChainPlan(
+        period_minutes=model.period_minutes,
+        budget_minutes=model.penalty.budget_minutes,
+        policies=policies,
+        exact=best.exact,
+        max_breach=max_breach,
+        runbook=tuple(_runbook(best.policy)),
+        exposure=exposure_of(scenario, best),
+        notes=tuple(notes),
+        model=model,
+    )

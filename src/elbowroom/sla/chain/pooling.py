@@ -1,0 +1,133 @@
+"""The pooled arrangement: one budget and one controller, planned by the exact solver."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from elbowroom.sla import risk
+from elbowroom.sla.chain import joint
+from elbowroom.sla.chain.joint import JointModes
+from elbowroom.sla.chain.policy import ChainPolicy
+from elbowroom.sla.chain.separable import Separable
+from elbowroom.sla.chain.shortlist import shortlist
+from elbowroom.sla.model import PERIOD_START, Model, Start
+from elbowroom.sla.policy import Policy
+from elbowroom.sla.solver import Evaluation, Optimum, Solver, solve
+
+MOST_JOINT_MODES = 36
+"""Up to this many are all solved for; past it a shortlist is."""
+SHORTLISTED = 14
+BRIEF = 0.01
+"""A chain that is down for less than this share of the time has no overlaps that matter."""
+
+_MOST_JOINT_REVIEWS = 300_000  # reviews times joint modes
+_MOST_FIXED = 8
+_MOST_BOUND_STEPS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The best policy over some joint modes."""
+
+    model: Model = field(repr=False)
+    joint_modes: JointModes = field(repr=False)
+    evaluation: Evaluation
+    fixed: tuple[Evaluation, ...] = field(repr=False)
+    """Of keeping to each joint mode."""
+
+    @property
+    def policy(self) -> ChainPolicy:
+        """The policy, for the simulator."""
+        return ChainPolicy(self.model, (self.evaluation.policy,), self.joint_modes)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every joint mode was considered, and outages seldom overlap."""
+        brief = self.evaluation.expected_downtime_minutes < BRIEF * self.model.period_minutes
+        return brief and len(self.joint_modes) == joint.count_joint_modes(self.model)
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is the chain's optimum."""
+        return self.complete and not joint.has_delays(self.model)
+
+    @cached_property
+    def lower_bound(self) -> float:
+        """A cost that no policy beats: the optimum without the delays, or without any friction."""
+        if self.complete:
+            return self.evaluation.expected_cost
+        # A lattice errs upward, by at most twice what halving its step takes off.
+        steps = min(_resolution(self.evaluation.policy.model), _MOST_BOUND_STEPS)
+        coarse, fine = (
+            Separable(self.model, PERIOD_START, n, True).cost() for n in (steps // 2, steps)
+        )
+        return fine - abs(coarse - fine)
+
+
+def coarsened(model: Model, most_reviews: int) -> Model:
+    """Return a model that keeps only as many of the reviews, evenly spaced."""
+    return replace(model, review_minutes=model.review_minutes * -(-model.reviews // most_reviews))
+
+
+def fixed_modes(model: Model) -> dict[str, tuple[int, ...]]:
+    """Return joint modes such as `always:basic`, for each name that all with a choice share."""
+    choosing = [each for each in model.operators if len(each.modes) > 1]
+    if not choosing:
+        return {}
+    folded = [[name.casefold() for name in each.mode_names] for each in model.operators]
+    return {
+        f"always:{name}": tuple(
+            names.index(name.casefold()) if len(names) > 1 else 0 for names in folded
+        )
+        for name in choosing[0].mode_names[:_MOST_FIXED]
+        if all(name.casefold() in names for names in folded if len(names) > 1)
+    }
+
+
+def joint_modes_for(
+    model: Model, start: Start = PERIOD_START, running: JointModes | None = None
+) -> JointModes:
+    """Return the joint modes to solve for. First is the one `running`, by default the opening."""
+    running = np.zeros(len(model.operators), np.int64) if running is None else running
+    affordable = min(max(_MOST_JOINT_REVIEWS // model.reviews, SHORTLISTED), MOST_JOINT_MODES)
+    if joint.count_joint_modes(model) <= affordable:
+        every = joint.every_joint_mode(model)
+        return every[np.argsort((every != running).any(axis=1), kind="stable")]
+    wanted = np.array([running, *fixed_modes(model).values()])
+    return shortlist(Separable(model, start), wanted, SHORTLISTED)
+
+
+def _resolution(posed: Model) -> int:
+    """Return a lattice's steps to the first threshold that make a mean outage a few steps long."""
+    outage = max(mode.repair.mean_minutes for mode in posed.operator.modes) or 1.0
+    return 64 * int(np.clip(posed.penalty.thresholds[0] / outage / 16, 2, 16))
+
+
+def _solve_once(posed: Model) -> Optimum:
+    """Solve without refinement, for a policy whose cost will be simulated."""
+    solver = Solver(posed, resolution=_resolution(posed))
+    solution, modes = solver.optimise(), range(len(posed.operator.modes))
+    fixed = tuple(solver.evaluate(Policy.always(posed, mode)) for mode in modes)
+    return Optimum(solver, solution, solver.evaluate(solution.policy), fixed, math.nan)
+
+
+def pool(model: Model, *, delays: bool = False, max_breach: float | None = None) -> Pool:
+    """Plan a period. Lead times and terms are left out unless `delays` asks for the longest."""
+    joint_modes = joint_modes_for(model)
+    posed = joint.joint_model(model, joint_modes, delays)
+    every = len(joint_modes) == joint.count_joint_modes(model)
+    optimum = solve(posed) if every else _solve_once(posed)
+    best = min(optimum.evaluation, *optimum.fixed, key=lambda each: each.expected_cost)
+    if max_breach is not None and best.breach_probability > max_breach:
+        best = risk.cheapest_within(optimum, max_breach, optimum.fixed)
+    return Pool(model, joint_modes, best, optimum.fixed)
+
+
+def quick_solver(model: Model, most_reviews: int) -> Solver:
+    """Return a solver of the pooled problem for searches and prices, which need less care."""
+    model = coarsened(model, most_reviews)
+    if len(model.operators) > 1:
+        model = joint.joint_model(model, joint_modes_for(model))
+    return Solver(model, resolution=_resolution(model))

@@ -1,0 +1,188 @@
+"""The pooled problem to first order, in which each operator chooses by itself.
+
+If modes could change at any moment at no charge, and outages took no time, the cost still to
+come, V, at a downtime x would grow with the time left at the rate
+
+    Σ over operators of  min over modes of  cost + E[V(x + repair) - V(x)] / mttf.
+
+That is linear in operators. It bounds the true cost from below, values sub-groups by the
+thousand, and says which joint modes are worth handing to the exact solver.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom.kernels import helper, kernel
+from elbowroom.sla.model import PERIOD_START, Model, ModeModel, Start
+from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
+
+Integers = NDArray[np.int64]
+
+_GROWTH = 1.03  # of the spacing of points past the first threshold
+_MOST_CELLS_CROSSED = 2000  # in a period, which bounds the number of steps in time
+_LEAST_STEPS = 64
+_NEGLIGIBLE_SHARE = 1e-6
+
+
+class Flows(NamedTuple):
+    """How fast each mode of each operator adds downtime in each cell between two points."""
+
+    first_mode: Integers
+    """`[operator + 1]`: where each operator's modes start."""
+    costs: Floats
+    """`[mode]`, a minute, with its downtime charged at the penalty's final slope."""
+    first_row: Integers
+    """`[mode + 1]`: where each mode's rows start."""
+    rows: Floats
+    """`[cells ahead, point]` for each mode: downtime a minute that falls in that cell."""
+    widths: Floats
+    """Of the cells. The last is endless, and there V has the penalty's final slope."""
+
+
+@helper
+def _mode_rate(flows: Flows, mode: int, slopes: Floats, rates: Floats) -> None:
+    rates[:] = flows.costs[mode]
+    for ahead in range(min(flows.first_row[mode + 1] - flows.first_row[mode], len(rates))):
+        row, further = flows.rows[flows.first_row[mode] + ahead], slopes[ahead:]
+        for point in range(len(further)):
+            rates[point] += row[point] * further[point]
+
+
+@kernel
+def _step_back(
+    flows: Flows, members: Integers, values: Floats, slope: float, minutes: float, steps: int
+) -> Floats:
+    """Move `values` back in time by Heun's method; return `[mode, point]`, the latest rates.
+
+    The final slope times a mode's downtime is part of its cost, so `slopes` leave that out.
+    """
+    size = len(values)
+    rates, slopes = np.zeros((len(flows.costs), size)), np.zeros(size)
+    ahead, best = np.empty(size), np.empty(size)
+    for stage in range(2 * steps):
+        for point in range(size):
+            ahead[point] = ahead[point] if stage % 2 else values[point]
+        for point in range(size - 1):
+            slopes[point] = (ahead[point + 1] - ahead[point]) / flows.widths[point] - slope
+        for operator in members:
+            best[:] = np.inf
+            for mode in range(flows.first_mode[operator], flows.first_mode[operator + 1]):
+                _mode_rate(flows, mode, slopes, rates[mode])
+                for point in range(size):
+                    best[point] = min(best[point], rates[mode, point])
+            for point in range(size):
+                ahead[point] += best[point] * (minutes / steps)
+        for point in range(size * (stage % 2)):
+            values[point] = (values[point] + ahead[point]) / 2
+    return rates
+
+
+def _points(thresholds: Floats, most_downtime: float, resolution: int) -> Floats:
+    """Return even points up to the first threshold, then ever wider ones past the last."""
+    first = min(thresholds[thresholds > TOLERANCE_MINUTES], default=0.0)
+    step = max(first / (resolution + 0.5), most_downtime / _MOST_CELLS_CROSSED, 1e-9)
+    points = list(np.arange(int(first / step) + 3) * step)
+    while points[-2] <= thresholds.max(initial=0.0):
+        points.append(max(points[-1] * _GROWTH, points[-1] + step))
+    return np.array(points)
+
+
+def _rows(mode: ModeModel, points: Floats, rate: float) -> Floats:
+    """Return `[cells ahead, point]`: the failure rate times the mean repair time in that cell."""
+    reach = points[1] * 1.3 ** np.arange(100)
+    whole = mode.repair.limited_mean(reach) >= mode.repair.mean_minutes * (1 - _NEGLIGIBLE_SHARE)
+    cells = min(int(np.searchsorted(points, reach[whole.argmax()])), len(points) - 1)
+    ends = np.minimum(np.arange(cells + 1)[:, None] + np.arange(len(points)), len(points) - 1)
+    return rate * np.diff(mode.repair.limited_mean(points[ends] - points), axis=0)
+
+
+def _counted_rates(model: Model, left_minutes: float, cautious: bool) -> list[list[float]]:
+    """Return failure rates that allow for time spent down, the period's end and overlap.
+
+    Overlap is that of the safest modes or, if `cautious` about a lower bound, of the worst.
+    """
+    pick = max if cautious else min
+    down = np.array([pick(m.unavailability for m in each.modes) for each in model.operators])
+    union = (1 - np.prod(1 - down)) / down.sum() if down.sum() > 1e-12 else 1.0
+    to_end = (np.arange(64) + 0.5) / 64 * left_minutes
+    return [
+        [
+            union
+            / (mode.mttf_minutes + mode.repair.mean_minutes)
+            * mode.repair.limited_mean(to_end).mean()
+            / (mode.repair.mean_minutes or 1.0)
+            for mode in each.modes
+        ]
+        for each in model.operators
+    ]
+
+
+class Separable:
+    """A chain from a start, on one lattice that serves any group with any share of the budget."""
+
+    def __init__(
+        self,
+        model: Model,
+        start: Start = PERIOD_START,
+        resolution: int = 128,
+        cautious: bool = False,
+    ) -> None:
+        self.model, self.start = model, start
+        self.left_minutes = model.period_minutes - start.elapsed_minutes
+        rates = _counted_rates(model, self.left_minutes, cautious)
+        pairs = [
+            pair
+            for operator, own in zip(model.operators, rates, strict=True)
+            for pair in zip(operator.modes, own, strict=True)
+        ]
+        first_mode = np.cumsum([0, *map(len, rates)])
+        downtimes = np.array([rate * mode.repair.mean_minutes for mode, rate in pairs])
+        most = np.maximum.reduceat(downtimes, first_mode[:-1]).sum() * self.left_minutes
+        ahead = model.penalty.thresholds - start.downtime_minutes
+        self.points = _points(np.minimum(ahead, model.period_minutes), most, resolution)
+        """Downtimes added since the start."""
+        rows = [_rows(mode, self.points, rate) for mode, rate in pairs]
+        costs = [mode.cost_per_minute for mode, _ in pairs] + model.penalty.final_slope * downtimes
+        self.flows = Flows(
+            first_mode,
+            costs,
+            np.cumsum([0, *map(len, rows)]),
+            np.concatenate(rows),
+            np.diff(self.points),
+        )
+        leaving = np.array([each[0, 0] / self.points[1] for each in rows])
+        self.jump_rates = np.maximum.reduceat(leaving, first_mode[:-1])
+        """`[operator]`: the most often that it moves the downtime off a point, a minute."""
+
+    def closing_costs(self, share: float = 1.0) -> Floats:
+        """Return the penalty at each point to just past the last threshold of a share.
+
+        A credit is spread over the cell around a point, so thresholds need not be aligned.
+        """
+        penalty, down = self.model.penalty.scaled(share), self.start.downtime_minutes
+        size = int(np.searchsorted(self.points, penalty.thresholds[-1] - down)) + 2
+        points = self.points[:size]
+        edges = np.append(0.0, (points[1:] + points[:-1]) / 2)
+        costs = penalty._replace(step_minutes=np.empty(0)).owed(down + points)
+        for step, rise in zip(penalty.step_minutes, np.diff(penalty.step_amounts), strict=True):
+            past = np.clip((edges[1:] - (step - down)) / np.diff(edges), 0.0, 1.0)
+            past[0] = step < down - TOLERANCE_MINUTES
+            costs += rise * np.append(past, step - down < edges[-1])
+        return costs
+
+    def step_back(self, members: Integers, values: Floats, share_of_time: float) -> Floats:
+        """Move a group's values back, in place; return each mode's cost rate at each point."""
+        minutes = self.left_minutes * share_of_time
+        steps = max(self.jump_rates[members].sum() * minutes, _LEAST_STEPS * share_of_time)
+        slope = float(self.model.penalty.final_slope)
+        return _step_back(self.flows, members, values, slope, minutes, math.ceil(steps))
+
+    def cost(self, members: Integers | None = None, share: float = 1.0) -> float:
+        """Return the least cost of a group, by default of all, that pools a share of the budget."""
+        values = self.closing_costs(share)
+        everyone = np.arange(len(self.model.operators))
+        self.step_back(everyone if members is None else members, values, 1.0)
+        return float(values[0])

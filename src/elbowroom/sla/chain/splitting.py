@@ -1,0 +1,98 @@
+"""Fixed splits: each operator holds a share of the budget and plans alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from elbowroom.sla.chain.policy import ChainPolicy
+from elbowroom.sla.chain.pooling import quick_solver
+from elbowroom.sla.model import Model
+from elbowroom.sla.penalty import Floats
+from elbowroom.sla.scenario import Scenario
+from elbowroom.sla.solver import Evaluation, solve
+
+_PARTS_AN_OPERATOR = 120  # the search deals out the budget in equal parts
+_MOST_PARTS = 4000
+_FIRST_TRIES = (0.0, 0.2, 0.5, 1.0, 1.6, 2.5, 4.0, 8.0)  # in equal shares
+_ROUNDS = 3
+_SEARCH_REVIEWS = 90
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Shares of the budget, and each operator's optimum with its share."""
+
+    model: Model = field(repr=False)
+    shares: Floats
+    alone: tuple[Evaluation, ...]
+
+    @property
+    def expected_cost(self) -> float:
+        """Of all the operators together."""
+        return sum(each.expected_cost for each in self.alone)
+
+    @property
+    def policy(self) -> ChainPolicy:
+        """Each operator's own table."""
+        return ChainPolicy(self.model, tuple(each.policy for each in self.alone))
+
+
+def opening_shares(scenario: Scenario) -> Floats:
+    """Return each operator's `share`; those that have none divide the rest equally."""
+    given = np.array([np.nan if each.share is None else each.share for each in scenario.operators])
+    rest = max(1 - np.nansum(given), 0.0) / max(np.isnan(given).sum(), 1)
+    shares = np.nan_to_num(given, nan=rest)
+    return shares / shares.sum()
+
+
+def split(model: Model, shares: Floats) -> Split:
+    """Solve each operator's problem with its share."""
+    optima = (solve(model.alone(index, share)) for index, share in enumerate(shares))
+    best = (min(o.evaluation, *o.fixed, key=lambda each: each.expected_cost) for o in optima)
+    return Split(model, shares, tuple(best))
+
+
+def _cheapest_deal(curves: Sequence[Floats]) -> list[int]:
+    """Return the parts for each operator that use all there are and cost the least in sum.
+
+    With credits a cost is not convex in the share, so every deal is weighed.
+    """
+    total, picks = curves[0], []
+    for curve in curves[1:]:
+        best, pick = total + curve[0], np.zeros(len(total), int)
+        for parts in np.flatnonzero(np.diff(curve) < 0) + 1:
+            offer = total[:-parts] + curve[parts]
+            pick[parts:][offer < best[parts:]] = parts
+            np.minimum(best[parts:], offer, out=best[parts:])
+        total = best
+        picks.append(pick)
+    left, deal = len(total) - 1, []
+    for pick in reversed(picks):
+        deal.append(int(pick[left]))
+        left -= deal[-1]
+    return [left, *reversed(deal)]
+
+
+def best_shares(model: Model) -> Floats:
+    """Return the shares that cost the least in sum.
+
+    Each operator's cost is interpolated between some shares, and more are tried near the best.
+    """
+    from scipy.interpolate import PchipInterpolator  # slow to import
+
+    count = len(model.operators)
+    whole = min(_PARTS_AN_OPERATOR, _MOST_PARTS // count) * count
+    first = {min(round(size * whole / count), whole) for size in _FIRST_TRIES} | {whole}
+    tries = [first] * count
+    known: list[dict[int, float]] = [{} for _ in range(count)]
+    for turn in range(1, _ROUNDS + 1):
+        for index, costs in enumerate(known):
+            for parts in tries[index] - costs.keys():
+                solver = quick_solver(model.alone(index, parts / whole), _SEARCH_REVIEWS)
+                costs[parts] = solver.optimise().expected_cost
+        curves = [PchipInterpolator(*zip(*sorted(each.items()), strict=True)) for each in known]
+        deal = _cheapest_deal([curve(np.arange(whole + 1)) for curve in curves])
+        near = 1 + 0.2 / turn**2 * np.array([-1, 1])
+        tries = [set(np.minimum(parts * near, whole).round().astype(int)) for parts in deal]
+    return np.array(deal) / whole
