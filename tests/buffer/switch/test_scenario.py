@@ -130,7 +130,7 @@ def test_a_distribution_reads_alike_however_it_is_written(tmp_path, text):
     [
         ("", "no lines"),
         ("10 0.5\n5 1", "line 2: .*must not fall"),
-        ("10 0.5\n20 0.9", "line 2: .*end at 0.9"),
+        ("10 0.5\n20 0.9", "line 2: .*1 or 100, not 0.9"),
         ("10 0.5\n20", "line 2: give two values"),
         ("10 0.5\nten 1", "line 2"),
     ],

@@ -10,6 +10,8 @@ from elbowroom.buffer.device import UNTOUCHED, Floats, Integers, Layout, Setting
 Flags = NDArray[np.bool_]
 
 LOG_ALPHA_RANGE = (-7, 7)
+STICKINESS = 0.65
+"""α stays put until the wish is this many doublings away, so that it does not flap."""
 KEPT_SHARE = 0.2
 JUMBO_BYTES = 9216
 
@@ -78,7 +80,9 @@ class Knobs:
         alpha, reserved, limits = settings
         if "alpha" in knobs:
             mean = self._over_group(wishes.log_alpha * wishes.say) / self._over_group(wishes.say)
-            alpha = np.where(free, np.exp2(np.rint(mean).clip(*LOG_ALPHA_RANGE)), alpha)
+            now = self._over_group(np.log2(alpha)) / self._members
+            power = np.rint(np.where(np.abs(mean - now) < STICKINESS, now, mean))
+            alpha = np.where(free, np.exp2(power.clip(*LOG_ALPHA_RANGE)), alpha)
         if "reserved" in knobs:
             reserved = self._reservations(reserved, free, claim)
         if "limit" in knobs:

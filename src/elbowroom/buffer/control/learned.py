@@ -1,5 +1,5 @@
 """The learned controller: a network tells what kind of traffic each queue carries, and a few
-dials, searched for each set of knobs, say what each kind is given."""
+dials say what each kind is given."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom import files
-from elbowroom.buffer.control import features
+from elbowroom.buffer.control import dials, features
+from elbowroom.buffer.control.dials import BURSTY, KINDS, QUIET, Dials
 from elbowroom.buffer.control.knobs import Flags, Knobs, Wishes
-from elbowroom.buffer.device import Decision, Floats, Interval, Layout, Settings
+from elbowroom.buffer.device import Decision, Integers, Interval, Layout, Settings
 from elbowroom.errors import InputError
 from elbowroom.learn import policy_file
 from elbowroom.learn.network import Network
@@ -20,23 +21,31 @@ from elbowroom.learn.task import Observation
 KIND = "buffer-controller"
 SHIPPED = Path(__file__).with_name("policy.safetensors")
 
-KINDS = ("quiet", "bursty", "overloaded", "backs off, needs little", "backs off, needs room")
-QUIET, BURSTY, OVERLOADED, SHORT_LOOP, LONG_LOOP = range(len(KINDS))
-KNOB_SETS = (("alpha",), ("alpha", "reserved"), ("reserved",), ("limit",))
+SCHEMA = {
+    "version": features.VERSION,
+    "features": list(features.NAMES),
+    "kinds": list(KINDS),
+    "dials": list(dials.START),
+}
 
-BIAS, LOG_ALPHA, LOG_CLAIM = range(3)
-"""The rows of one set of dials. Each has a column per kind, then one more: the log of the
-network's sharpness for `BIAS`, and the slope from lowest to highest priority for the others."""
-DIALS_SHAPE = (len(KNOB_SETS), 3, len(KINDS) + 1)
+_REASONS = np.array(
+    [
+        "quiet",
+        "bursty",
+        "overloaded",
+        "backs off, needs little",
+        "backs off, needs room",
+        "unknown",
+    ],
+    object,
+)
+_POOL_FRAMES, _OFFERED, _LATELY_OFFERED = map(
+    features.NAMES.index, ("pool_frames", "offered.0", "offered.quick")
+)
 
-SCHEMA = {"features": features.VERSION, "names": list(features.NAMES), "kinds": list(KINDS)}
-
-_REASONS = np.array([*KINDS, "no counters"], object)
-
-
-def knob_set(layout: Layout) -> int:
-    """Return which of the `KNOB_SETS` serves a device."""
-    return KNOB_SETS.index(("limit",) if "limit" in layout.knobs else tuple(sorted(layout.knobs)))
+GRACE_POLLS = 8
+"""A bursty queue that is given room stops dropping, and then looks quiet. It stays bursty for
+this long, unless its load falls to a third."""
 
 
 def as_observation(described: NDArray[np.float32]) -> Observation:
@@ -49,7 +58,7 @@ class Policy:
     """Trained weights. Called with a device's layout, it starts a controller for that device."""
 
     network: Network = field(repr=False)
-    dials: Floats = field(repr=False)
+    dials: Dials
     training: dict[str, Any]
     """How it was made."""
 
@@ -58,7 +67,7 @@ class Policy:
 
     def save(self, path: files.StrPath) -> None:
         """Write a policy file."""
-        arrays: dict[str, NDArray[Any]] = {**self.network.weights, "dials": self.dials}
+        arrays = self.network.weights | {"dials": np.array([*self.dials.values()], np.float32)}
         policy_file.PolicyFile(KIND, SCHEMA, self.training, arrays).save(path)
 
 
@@ -68,18 +77,20 @@ class LearnedController:
     def __init__(self, policy: Policy, layout: Layout) -> None:
         self.features = features.Features(layout)
         self._network, self._knobs = policy.network, Knobs(layout)
-        bias, log_alpha, log_claim = policy.dials[knob_set(layout)]
-        ranks = features.priority_ranks(layout)[:, None]
-        self._bias, self._sharpness = bias[:-1], 2 ** (bias[-1] / 2)
-        self._log_alphas = log_alpha[:-1] + 2 * log_alpha[-1] * ranks
-        self._claims = np.exp2(log_claim[:-1] + log_claim[-1] * ranks)
-        if "limit" not in layout.knobs:
-            # Every queue is one of these most of the time, so they share one reservation.
-            self._claims[:, [QUIET, BURSTY]] /= np.bincount(layout.pool)[layout.pool, None]
-        self._queues = np.arange(len(layout.port))
+        self._alphas = dials.table(policy.dials, "alpha")
+        self._claims = dials.table(policy.dials, dials.serving(layout)[-1])
+        self._sharpness = 2 ** (policy.dials["alpha.sharpness"] / 2)
+        self._ranks = 2 * features.priority_ranks(layout)
+        self._pool_kinds = layout.pool * len(KINDS)
+        self._grace = np.zeros(len(layout.port))
 
     def __call__(self, interval: Interval, settings: Settings) -> Decision:
         return self.decide(*self.features(interval, settings), settings)
+
+    def _with_grace(self, kind: Integers, described: NDArray[np.float32]) -> Integers:
+        goes_on = (kind == QUIET) & (3 * described[:, _OFFERED] > described[:, _LATELY_OFFERED])
+        self._grace = np.where(kind == BURSTY, GRACE_POLLS, (self._grace - 1) * goes_on)
+        return np.where(self._grace > 0, BURSTY, kind)
 
     def decide(self, described: NDArray[np.float32], known: Flags, settings: Settings) -> Decision:
         """Decide from the features of an interval.
@@ -87,13 +98,18 @@ class LearnedController:
         α leans between kinds when in doubt, which tries a queue gently. Bytes follow the
         likeliest kind alone, so that they stay put while nothing changes.
         """
-        scores = self._network.scores(as_observation(described))[:, 0, 0] + self._bias
-        kind = scores.argmax(axis=1)
-        odds = np.exp(self._sharpness * (scores - scores[self._queues, kind, None]))
-        total = odds.sum(axis=1)
-        log_alpha = (odds * self._log_alphas).sum(axis=1) / total
-        say = 1.01 - odds[:, QUIET] / total
-        wishes = Wishes(known, log_alpha, say, self._claims[self._queues, kind])
+        alphas, claims, size = self._alphas, self._claims, 1.5 * described[:, _POOL_FRAMES]
+        scores = self._network.scores(as_observation(described))[:, 0, 0].T.copy()
+        kind = self._with_grace(scores.argmax(axis=0), described)
+        belief = np.exp(self._sharpness * (scores - scores.max(axis=0)))
+        belief /= belief.sum(axis=0)
+        log_alpha = alphas.level @ belief + alphas.size @ belief * size
+        log_alpha += alphas.priority * self._ranks
+        crowd = np.log2(np.bincount(self._pool_kinds + kind)[self._pool_kinds + kind]) / 2
+        log_claim = claims.level[kind] + claims.size[kind] * size
+        log_claim += claims.priority * self._ranks + claims.crowd * crowd
+        say = (1.01 - belief[QUIET]) * np.sqrt(described[:, _LATELY_OFFERED] + 1e-6)
+        wishes = Wishes(known, log_alpha, say, np.exp2(log_claim))
         reasons = _REASONS[np.where(known, kind, -1)]
         return Decision(self._knobs.turn(settings, wishes), tuple(reasons))
 
@@ -104,12 +120,13 @@ def load_policy(path: files.StrPath | None = None) -> Policy:
     if stored.schema != SCHEMA:
         raise InputError(f"{path}: made for other features than this release's; train it again")
     weights = dict(stored.arrays)
-    policy = Policy(Network(weights), weights.pop("dials", np.empty(0)), stored.model)
     try:
+        turned = dict(zip(dials.START, weights.pop("dials").tolist(), strict=True))
+        policy = Policy(Network(weights), turned, stored.model)
         policy.network.scores(as_observation(np.zeros((1, len(features.NAMES)), np.float32)))
         is_sound = all(np.isfinite(array).all() for array in stored.arrays.values())
-    except (KeyError, ValueError):
+    except (KeyError, TypeError, ValueError):
         is_sound = False
-    if not is_sound or policy.dials.shape != DIALS_SHAPE:
+    if not is_sound:
         raise InputError(f"{path}: its weights are damaged; train it again")
     return policy

@@ -106,7 +106,7 @@ def _distribution(points: list[tuple[str, list[Any]]]) -> Distribution:
     if min(abs(top - 1), abs(top / 100 - 1)) > 1e-3:
         place = points[-1][0] if points else "no points"
         raise InputError(
-            f"{place}: the probabilities, which come second, end at {top:g}; they must reach 1 or 100"
+            f"{place}: the second column should end at 1 or 100, not {top:g}"
         )
     return Distribution(tuple(sizes[1:]), tuple(value / top for value in cumulative[1:]))
 

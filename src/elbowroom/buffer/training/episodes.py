@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom.buffer.control import features, learned
+from elbowroom.buffer.control import dials, features
 from elbowroom.buffer.control.learned import Policy
 from elbowroom.buffer.device import Integers, Interval
 from elbowroom.buffer.switch import schemes
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 
 
 class _Player:
-    """A policy on a device that may lack watermarks, and whose clock may jitter."""
+    """A policy on a device that may lack watermarks, and whose clock may drift and jitter."""
 
     def __init__(
         self, scenario: Scenario, policy: Policy, windows: Iterator[Window], seed: int
@@ -53,12 +53,13 @@ class _Player:
         self.truths: list[hindsight.Truth] = []
         self._controller, self._counters = policy(scenario.layout), self.simulator.counters()
         self._random = np.random.default_rng(seed)
-        self._is_blind = self._random.random() < 0.4
-        self._jitter = self._random.choice([0, 0, 0, 0.01, 0.025])
+        self._is_blind = self._random.random() < (0.8 if "limit" in scenario.layout.knobs else 0.4)
+        self._jitter = self._random.choice([0, 0, 0, 0.01, 0.02])
+        self._drift = 1 + self._jitter * self._random.uniform(-1.5, 1.5)
 
     def _blurred(self, interval: Interval) -> Interval:
         return interval._replace(
-            seconds=interval.seconds * (1 + self._jitter * self._random.normal()),
+            seconds=interval.seconds * (self._drift + self._jitter * self._random.normal()),
             watermark_bytes=interval.watermark_bytes * (np.nan if self._is_blind else 1),
         )
 
@@ -89,7 +90,7 @@ def _lessons(scenario: Scenario, player: _Player, random: np.random.Generator) -
     """Pick an equal number from every switch, favouring the busy ports, which are the hard ones."""
     kinds = hindsight.kinds(scenario, player.truths)
     described = np.concatenate(player.described[: len(kinds)])
-    interest = 1 + 3 * ((described[:, _PORT_SENT] > 0.9) | (kinds.ravel() >= learned.OVERLOADED))
+    interest = 1 + 3 * ((described[:, _PORT_SENT] > 0.9) | (kinds.ravel() >= dials.OVERLOADED))
     rows = np.argsort(random.exponential(size=kinds.size) / interest)[
         : min(LESSONS, kinds.size // 2)
     ]

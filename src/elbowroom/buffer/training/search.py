@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from elbowroom import extras, files
-from elbowroom.buffer.control import features, learned
+from elbowroom.buffer.control import dials, features, learned
 from elbowroom.buffer.control.learned import Policy
 from elbowroom.buffer.device import Floats
 from elbowroom.buffer.switch.evaluation import Grade, grade
@@ -25,13 +25,14 @@ from elbowroom.results import Progress, no_progress
 
 HIDDEN = (64, 32)
 TRIALS_PER_ROUND = 100
-ROUNDS = 30
+ROUNDS = 40
 TUNING_ROUNDS = 2
 OWN_EVERY = 3
 """One trial in so many is on the user's scenarios; the spread keeps the rest from being lost."""
 NUDGE = 0.7
-DIAL_RATE = 0.25
-LARGEST_ADVANTAGE = 0.6
+DIAL_RATE = 0.04
+CLEAR_ADVANTAGE = 0.2
+"""Larger ones count for little more: TCP turns any nudge into large differences by chance."""
 FIT_STEPS = 1000
 FIT_RATE = 4e-3
 
@@ -49,29 +50,33 @@ class Training:
 
 
 def _untrained(random: np.random.Generator) -> Policy:
-    """A network that knows nothing, with the rule's two values of α."""
     example = learned.as_observation(np.zeros((1, len(features.NAMES)), np.float32))
-    dials = np.zeros(learned.DIALS_SHAPE)
-    dials[:, learned.LOG_ALPHA] = [3, 3, -4, 3, 3, 1]
-    dials[:, learned.LOG_CLAIM] = [
-        [0, 0, 0, 0, 0, 0],
-        [-5, -5, -6, -5, -4, 0],
-        [-3, 1, -5, -3, -1, 0],
-        [-7, 0, -7, -2, 0, 0],
+    return Policy(Network(initial_weights(example, HIDDEN, random)), dials.START, {})
+
+
+def _turned(policy: Policy, turns: Floats) -> Policy:
+    values = np.array([*policy.dials.values()]) + turns
+    return replace(policy, dials=dict(zip(policy.dials, values.tolist(), strict=True)))
+
+
+def _bearing_on(scenario: Scenario) -> list[bool]:
+    """Return which dials can matter here. Nudging the others would only add noise to them."""
+    knobs = dials.serving(scenario.layout)
+    return [
+        name.startswith(knobs)
+        and (bool(scenario.round_trips_seconds) or not name.endswith("loop"))
+        and (scenario.layout.priority.any() or not name.endswith("priority"))
+        for name in dials.START
     ]
-    return Policy(Network(initial_weights(example, HIDDEN, random)), dials, {})
 
 
 def _nudged_trial(
     scenario: Scenario, policy: Policy, random: np.random.Generator
 ) -> tuple[Trial, Floats]:
     """Return a trial, and the way that it says the dials should move."""
-    nudge = np.zeros_like(policy.dials)
-    knobs = learned.knob_set(scenario.layout)
-    nudge[knobs] = random.choice([-NUDGE, NUDGE], nudge[knobs].shape)
-    ahead, behind = (replace(policy, dials=policy.dials + way * nudge) for way in (1, -1))
-    played = trial(scenario, (ahead, behind), random)
-    return played, nudge * np.clip(played.advantage, -LARGEST_ADVANTAGE, LARGEST_ADVANTAGE)
+    way = random.choice([-1.0, 1.0], len(dials.START)) * _bearing_on(scenario)
+    played = trial(scenario, (_turned(policy, NUDGE * way), _turned(policy, -NUDGE * way)), random)
+    return played, way * np.tanh(played.advantage / CLEAR_ADVANTAGE)
 
 
 def train(
@@ -99,8 +104,8 @@ def train(
     steps = 0
     for done in range(rounds):
         # Tuning carries on as training ended: with small steps.
-        vigour = 0.3 if scenarios else 1 - 0.8 * done / rounds
-        move = np.zeros_like(policy.dials)
+        vigour = 0.3 if scenarios else 1 - 0.9 * done / rounds
+        move = np.zeros(len(dials.START))
         for index in range(TRIALS_PER_ROUND):
             scenario = _next_scenario([*own.values()], index, random)
             played, way = _nudged_trial(scenario, policy, random)
@@ -112,7 +117,7 @@ def train(
         taught = learned.as_observation(described), kinds[:, None, None].astype(np.int32)
         fit_steps, rate = (FIT_STEPS // 5, FIT_RATE / 10) if scenarios else (FIT_STEPS, FIT_RATE)
         network = imitate(policy.network, *taught, fit_steps, vigour * rate, random)
-        policy = replace(policy, network=network, dials=policy.dials + move)
+        policy = _turned(replace(policy, network=network), move)
     record = {"seed": seed, "rounds": rounds, "steps": steps, "scenarios": len(scenarios)}
     policy, seconds = replace(policy, training=record), time.perf_counter() - started
     return Training(policy, steps, seconds, grade(policy, own, seed) if own else ())

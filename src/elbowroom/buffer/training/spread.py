@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom.buffer.control.learned import KNOB_SETS
 from elbowroom.buffer.switch.scenario import Scenario, build
 
 POLLS = 60
 
-_KNOB_SHARES = (0.3, 0.4, 0.08, 0.22)
+KNOB_SETS = (("alpha",), ("alpha", "reserved"), ("reserved",), ("limit",))
+
+_KNOB_SHARES = (0.25, 0.5, 0.07, 0.18)
 _FRAMES = {"1500B": 1500, "9000B": 9000, "500B": 500}
 _MIX, _MIX_MEAN_BYTES = {"64B": 3, "576B": 2, "1500B": 5}, 884
 
@@ -28,7 +29,9 @@ class _Draw:
         self.random = random
         self.knobs = KNOB_SETS[random.choice(len(KNOB_SETS), p=_KNOB_SHARES)]
         self.ports = self.one_of(4, 6, 8, 8, 12)
-        self.queues = self.one_of(1, 1, 1, 1, 1, 1, 2, 4, 8, 8)
+        self.queues = self.one_of(1, 1, 1, 1, 1, 2, 4, 8, 8)
+        used = random.integers(1, self.queues + 1) if self.chance(0.5) else self.queues
+        self.used_queues = random.choice(self.queues, used, replace=False).tolist()
         self.frame, frame_bytes = self.one_of(*_FRAMES.items(), (_MIX, _MIX_MEAN_BYTES))
         self.poll = self.around(0.1, 10)
         pool_frames = self.around(100, 4000)
@@ -52,11 +55,11 @@ class _Draw:
         stay = self.around(least_polls, 2 * POLLS) * self.poll
         place: Keys = {"ports": {"random": count, "move_every": f"{stay}s"}}
         if self.chance(0.6):
-            place["queues"] = int(self.random.integers(self.queues))
+            place["queues"] = self.one_of(*self.used_queues)
         return place
 
     def switch(self) -> Keys:
-        mixed = self.chance(0.15)
+        mixed, group_size = self.chance(0.15), self.one_of(1, 1, 1, 1, 3)
         rates = [self.rate * (self.one_of(0.4, 1, 1) if mixed else 1) for _ in range(self.ports)]
         return {
             "ports": self.ports,
@@ -66,6 +69,7 @@ class _Draw:
             "alpha": self.one_of(1, 8, 8),
             "scheduler": self.one_of("strict", "strict", "wrr"),
             "knobs": self.knobs,
+            "groups": [queue // group_size for queue in range(self.queues)],
         }
 
     def bursts(self) -> Keys:
@@ -111,7 +115,7 @@ class _Draw:
         if self.chance(0.12):
             load = self.random.uniform(0.5, 0.93) - background
             traffic.append({"kind": "poisson", "load": load} | self.some_ports(0.3, 10))
-        return traffic
+        return [{"queues": self.used_queues} | source for source in traffic]
 
 
 def draw_scenario(random: np.random.Generator) -> Scenario:
