@@ -1,6 +1,6 @@
 """The tables of docs/forecasts.md: backtests of the four public logs. About two minutes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,8 +10,12 @@ from benchmarks.measure import SHARED
 from elbowroom import sla
 from elbowroom.report.sla import backtest_text
 from elbowroom.sla.history.backtesting import Backtest
+from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.history.rates import fit_outages
 from elbowroom.sla.history.scoring import Scores, score
+from elbowroom.sla.history.spec import History
 
+WEEK = 7 * 86_400
 MAJOR = {"impact": ["major", "critical"]}
 LOGS: dict[str, tuple[str, dict[str, Any]]] = {
     "GitHub": ("github_downtime_windows.csv", MAJOR),
@@ -21,14 +25,14 @@ LOGS: dict[str, tuple[str, dict[str, Any]]] = {
     "GitHub, every impact": ("github_downtime_windows.csv", {}),
 }
 POOLED = ("GitHub", "Bitbucket", "Jira", "Slack")
-HALF_LIVES = ("15d", "30d", "60d", "120d", "240d", "none")
+HALF_LIVES = ("7d", "15d", "30d", "60d", "120d", "240d", "none", "auto")
 
 
 @cache
-def at_median_budget(log: str, half_life: str | None = None) -> Backtest:
+def at_median_budget(log: str, half_life: str) -> Backtest:
     """Backtest a log over 30-day periods, with its median downtime as the budget."""
     file, where = LOGS[log]
-    keys = {"where": where} | ({"half_life": half_life} if half_life else {})
+    keys = {"where": where, "half_life": half_life}
     survey = sla.fit(path := SHARED / "data" / "outages" / file, **keys)
     edges = np.arange(survey.since.timestamp(), survey.until.timestamp() + 1, 30 * 86_400)
     budget = np.median(np.diff(survey.timeline.minutes_by(edges)))
@@ -49,9 +53,23 @@ def github_by_default() -> Backtest:
     """Backtest github.yaml's contract with the default weighting and no fixed window."""
     scenario = sla.load(SHARED / "scenarios" / "github.yaml")
     [operator] = scenario.operators
-    history = type(operator.history)(file=operator.history.file, where=MAJOR)
+    history = History(file=operator.history.file, where=MAJOR)
     operators = (operator.model_copy(update={"history": history}),)
     return sla.backtest(scenario.model_copy(update={"operators": operators}))
+
+
+def steady_error(half_life: str) -> float:
+    """Return the typical relative error of the mttf on simulated logs with one outage a week."""
+    minutes, generator, errors = (
+        History(file="", half_life=half_life).half_life,
+        np.random.default_rng(0),
+        [],
+    )
+    for _ in range(200):
+        starts = generator.uniform(0, 150 * WEEK, generator.poisson(150))
+        fit = fit_outages(Outages.merge(starts, starts + 60), 0, 150 * WEEK, minutes)
+        errors.append(np.log(fit.mttf_minutes * 60 / WEEK))
+    return float(np.sqrt(np.mean(np.square(errors))))
 
 
 def _print(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -77,15 +95,16 @@ def _model_brier(logs: Iterable[str], half_life: str) -> float:
     return pooled(at_median_budget(log, half_life) for log in logs).brier["model"]
 
 
+def _choice(logs: Collection[str]) -> str:
+    return min(HALF_LIVES, key=lambda each: _model_brier(logs, each))
+
+
 def main() -> None:
     """Print every table."""
-    together = pooled(map(at_median_budget, POOLED))
-    chosen = {
-        log: min(HALF_LIVES, key=lambda each: _model_brier(set(POOLED) - {log}, each))
-        for log in POOLED
-    }
+    together = pooled(at_median_budget(log, "auto") for log in POOLED)
+    chosen = {log: _choice(set(POOLED) - {log}) for log in POOLED}
     held_out = pooled(at_median_budget(log, half_life) for log, half_life in chosen.items())
-    scored: dict[str, Scores] = {log: at_median_budget(log) for log in LOGS}
+    scored: dict[str, Scores] = {log: at_median_budget(log, "auto") for log in LOGS}
     scored |= {"Pooled": together, "Pooled, each log held out": held_out}
     _print(
         (
@@ -100,9 +119,13 @@ def main() -> None:
         (_brier_row(name, scores) for name, scores in scored.items()),
     )
     groups = [*([log] for log in POOLED), POOLED]
-    rows = [[each, *(f"{_model_brier(logs, each):.4f}" for logs in groups)] for each in HALF_LIVES]
+    rows = [
+        [each, *(f"{_model_brier(logs, each):.4f}" for logs in groups), f"{steady_error(each):.0%}"]
+        for each in HALF_LIVES
+    ]
     _print(
-        ("Half-life", *POOLED, "Pooled"), [*rows, ["Best on the other three", *chosen.values(), ""]]
+        ("Half-life", *POOLED, "Pooled", "Error on a steady log"),
+        [*rows, ["Chosen on the other three", *chosen.values(), "", ""]],
     )
     _print(*backtest_text.calibration(together))
     github = github_by_default()

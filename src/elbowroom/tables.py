@@ -237,16 +237,18 @@ def _read_parquet(path: files.StrPath, content: bytes) -> Table:
 
 
 def _fields(records: list[dict[str, Any]], prefix: str = "") -> Iterator[pl.Series]:
-    """Yield records' fields as text; those of an inner object are named like `fields.created`."""
+    """Yield records' fields as columns; those of an inner object are named like `fields.created`."""
     names = dict.fromkeys(itertools.chain.from_iterable(records))
     for name in itertools.islice(names, MAX_COLUMNS + 1):
-        values = [record.get(name) for record in records]
+        values = list(map(dict.get, records, itertools.repeat(name)))
         kinds = set(map(type, values))
         if dict in kinds and prefix.count(".") < 2:
             inner = [value if isinstance(value, dict) else {} for value in values]
             yield from _fields(inner, f"{prefix}{name}.")
         elif not kinds & {dict, list}:
-            yield pl.Series(prefix + name, values, pl.String, strict=False)
+            yield pl.Series(
+                prefix + name, values, None if kinds <= {int, float} else pl.String, strict=False
+            )
 
 
 def _frame(path: files.StrPath, records: Any) -> pl.DataFrame:

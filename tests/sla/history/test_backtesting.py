@@ -109,8 +109,14 @@ def test_the_command_prints_json_and_draws_a_report(cli, browse, tmp_path):
     assert browse(report).locator("img").count() == 2
 
 
+def test_by_default_a_steady_log_is_not_forgotten():
+    assert forecasts.steady_error("auto") < 0.5 * forecasts.steady_error("15d")
+
+
 def test_on_the_public_logs_it_beats_both_rivals(shared):
-    skill = forecasts.pooled(map(forecasts.at_median_budget, forecasts.POOLED)).skill
+    skill = forecasts.pooled(
+        forecasts.at_median_budget(log, "auto") for log in forecasts.POOLED
+    ).skill
     assert skill["burn_rate"] > 0.35 and skill["historical"] > 0
 
 

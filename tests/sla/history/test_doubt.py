@@ -17,8 +17,12 @@ def test_two_outages_give_no_confident_answer(logged):
     assert any("only 2 outages" in line for line in plan.uncertainty.lines)
 
 
+def test_by_default_the_plan_itself_allows_for_longer_outages_than_were_seen(logged):
+    assert sla.plan(logged([30, 200], [5, 6], until="365d")).optimal.breach_probability > 1e-3
+
+
 def test_a_log_with_no_outage_is_not_planned_on(logged):
-    with pytest.raises(InputError, match="no outage is left to fit.*its own `mttf`"):
+    with pytest.raises(InputError, match=r"no outage is left to fit.*its own `mttf`"):
         sla.plan(logged([], [], until="365d"))
 
 

@@ -1,17 +1,34 @@
 """`elbowroom sla advise`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from cyclopts import Parameter
 
 from elbowroom.cli.output import Json, print_json, print_table, say
 from elbowroom.cli.sla.log_options import NO_LOG_OPTIONS, LogOptions
+from elbowroom.errors import InputError
+
+if TYPE_CHECKING:
+    from elbowroom.sla.live.chain_advice import ChainAdvice
+
+Values = Annotated[list[str] | None, Parameter(json_list=False)]
+
+
+def _one_or_by_name(option: str, values: list[str] | None) -> str | dict[str, str] | None:
+    if values and all("=" in value and not Path(value).exists() for value in values):
+        return dict(value.split("=", 1) for value in values)
+    if values and values[1:]:
+        raise InputError(f"{option}: given more than once; then write each as OPERATOR=VALUE")
+    return values[0] if values else None
 
 
 def run(
     scenario: Path,
     *,
-    log: Path | None = None,
+    log: Values = None,
     at: str = "now",
-    mode: str | None = None,
+    mode: Values = None,
     period_start: str | None = None,
     reading: LogOptions = NO_LOG_OPTIONS,
     json: Json = False,
@@ -23,11 +40,12 @@ def run(
     scenario
         The scenario file.
     log
-        The outages so far; by default the scenario's history.
+        The outages so far; by default the scenario's history. For a chain, one file with an
+        `operator` column, or OPERATOR=FILE for each.
     at
         The time asked about, in the contract's zone unless it has an offset.
     mode
-        The mode that is running; by default the first.
+        The mode that is running; by default the first. For a chain, OPERATOR=MODE for each.
     period_start
         When any one period starts, if the contract does not say.
     """
@@ -35,8 +53,9 @@ def run(
     from elbowroom.sla.live.advising import advise
     from elbowroom.sla.scenario import load
 
+    logs, modes = _one_or_by_name("--log", log), _one_or_by_name("--mode", mode)
     advice = advise(
-        load(scenario), log, at=at, mode=mode, period_start=period_start, **reading.keys()
+        load(scenario), logs, at=at, mode=modes, period_start=period_start, **reading.keys()
     )
     if json:
         print_json(advice)
@@ -50,5 +69,9 @@ def run(
     )
     if advice.tiers:
         print_table(*advice_text.tiers(advice.tiers))
+    if hasattr(advice, "trades"):
+        chain = cast("ChainAdvice", advice)
+        print_table(*advice_text.standings(chain), text_columns=3)
+        say(*advice_text.trades(chain))
     if advice.notes:
         say(*advice.notes)

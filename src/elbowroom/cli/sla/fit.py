@@ -27,7 +27,7 @@ def run(
     until
         Its end, exclusive; by default that of the last row.
     half_life
-        The age at which history counts half in the recent mttf (60d), or none.
+        The age at which history counts half in the recent mttf; by default the log decides.
     """
     from elbowroom.report.sla import fit_text
     from elbowroom.sla.history.survey import fit

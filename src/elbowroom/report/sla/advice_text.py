@@ -1,10 +1,17 @@
 """Advice in words."""
 
+from typing import TYPE_CHECKING
+
 from elbowroom.sla.instants import show_time
 from elbowroom.sla.live.account import Account
 from elbowroom.sla.live.deciding import Advice, Change
 from elbowroom.sla.solver import Tier
 from elbowroom.units import show_minutes, show_money, show_share
+
+if TYPE_CHECKING:
+    from elbowroom.sla.live.chain_advice import ChainAdvice
+
+Cells = tuple[tuple[str, ...], list[tuple[str, ...]]]
 
 
 def account(state: Account) -> list[str]:
@@ -54,9 +61,33 @@ def forecast(advice: Advice) -> list[str]:
     ]
 
 
-def tiers(steps: tuple[Tier, ...]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+def tiers(steps: tuple[Tier, ...]) -> Cells:
     """Return the chance that each credit is the one owed."""
     return ("Downtime past", "Credit", "Chance"), [
         (show_minutes(tier.above_minutes), show_money(tier.amount), show_share(tier.probability))
         for tier in steps
     ]
+
+
+def standings(advice: "ChainAdvice") -> Cells:
+    """Return each operator's mode and its own account."""
+    return ("Operator", "Running", "Advised", "Down", "Opening share"), [
+        (
+            each.name + " (down now)" * each.down,
+            each.current_mode,
+            each.mode,
+            *map(show_minutes, (each.downtime_minutes, each.budget_minutes)),
+        )
+        for each in advice.operators
+    ]
+
+
+def trades(advice: "ChainAdvice") -> list[str]:
+    """Return the price of a minute, and who should buy from whom."""
+    proposed = [
+        f"{trade.buyer} buys {show_minutes(trade.minutes)} from {trade.seller} for "
+        f"{show_money(trade.amount)}."
+        for trade in advice.trades
+    ]
+    price = f"A minute of budget is worth {show_money(advice.price_per_minute)} now."
+    return [price, *(proposed or ["No trade is called for."])]

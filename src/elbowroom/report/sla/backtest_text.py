@@ -6,19 +6,15 @@ from elbowroom.report.sla.fit_text import Cells
 from elbowroom.sla.history.backtesting import Backtest
 from elbowroom.sla.history.scoring import Scores
 from elbowroom.sla.instants import counts_from_zero, show_time
-from elbowroom.units import show_minutes, show_money
+from elbowroom.units import show_money
 
 FORECASTERS = {"model": "elbowroom", "historical": "Historical share", "burn_rate": "Burn rate"}
 
 
 def summary(result: Backtest) -> str:
     """Say what was tested."""
-    half_life = result.half_life_minutes
-    return (
-        f"{result.periods} periods from {show_time(result.by_period[0].start)}, after "
-        f"{result.warm_up_periods} of warm-up, at a half-life of "
-        f"{show_minutes(half_life) if math.isfinite(half_life) else 'none'}."
-    )
+    first = show_time(result.by_period[0].start)
+    return f"{result.periods} periods from {first}, after {result.warm_up_periods} of warm-up."
 
 
 def costs(result: Backtest) -> Cells:

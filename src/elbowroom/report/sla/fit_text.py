@@ -24,9 +24,9 @@ def summary(survey: Survey) -> list[str]:
         f"{show_time(survey.since)} to {show_time(survey.until)}: {survey.availability:.3%} up.",
         f"mttf: {_mttf(survey.mttf_minutes, survey.mttf_range_minutes)}",
     ]
-    if math.isfinite(half_life := survey.weighted.half_life_minutes):
+    if not math.isclose(survey.weighted.mttf_minutes, survey.mttf_minutes):
         recent = _mttf(survey.weighted.mttf_minutes, survey.weighted_mttf_range_minutes)
-        lines.append(f"Recent mttf, at a half-life of {show_minutes(half_life)}: {recent}")
+        lines.append(f"Recent mttf, which plans use: {recent}")
     if survey.outages:
         lines.append(f"Mean repair: {show_minutes(survey.mean_repair_minutes)}")
     return lines

@@ -11,7 +11,7 @@ import numpy as np
 from elbowroom.errors import InputError
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla import baselines
-from elbowroom.sla.history import forecast, replay, scoring, uncertainty
+from elbowroom.sla.history import forecast, replay, scoring
 from elbowroom.sla.history.fitting import fitted_window
 from elbowroom.sla.history.log import read_log
 from elbowroom.sla.history.rates import Fit, fit_outages
@@ -57,7 +57,6 @@ class Backtest(Scores):
 
     periods: int
     warm_up_periods: int
-    half_life_minutes: float
     realised_cost: dict[str, float]
     realised_cost_intervals: dict[str, tuple[float, float]]
     breaches: dict[str, int]
@@ -125,11 +124,10 @@ class _Replanner:
         self.opening = self._solve(past.fit(opened), PERIOD_START)
 
     def _solve(self, fit: Fit, state: Start) -> Solver:
-        fits = {self._model.operator.name: uncertainty.expected(fit)}
-        fresh = forecast.for_period(self._scenario, fits, self._model.period_minutes)
-        solver = Solver(
-            forecast.coarsened(fresh, state.elapsed_minutes, forecast.ROUGH_STEPS), state, 64
-        )
+        fits = {self._model.operator.name: fit}
+        fresh = forecast.expected_model(self._scenario, fits, self._model.period_minutes)
+        rough = forecast.coarsened(fresh, state.elapsed_minutes, forecast.ROUGH_STEPS)
+        solver = forecast.solver_from(rough, state)
         self._fit, self._choose = fit, _following(solver.optimise().policy)
         return solver
 
@@ -267,7 +265,6 @@ def backtest(
         **vars(scoring.score([period.forecasts for period in periods], seed)),
         periods=len(periods),
         warm_up_periods=warm_up,
-        half_life_minutes=operator.history.half_life,
         realised_cost=_mean_costs(periods),
         realised_cost_intervals={
             name: scoring.interval(draws @ np.array([each.costs[name] for each in periods]))

@@ -13,7 +13,6 @@ from elbowroom.sla.model import PERIOD_START, Model
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.resolving import leans_on_log
 from elbowroom.sla.scenario import Scenario
-from elbowroom.sla.solver import Solver
 from elbowroom.units import show_minutes, show_money, show_share
 
 _RATE_FACTORS = (2.0, 4.0, 10.0)
@@ -60,7 +59,7 @@ class Doubts:
 def _opening(model: Model, rate_factor: float) -> int:
     modes = [replace(m, mttf_minutes=m.mttf_minutes / rate_factor) for m in model.operator.modes]
     changed = replace(model, operators=(replace(model.operator, modes=tuple(modes)),))
-    return int(Solver(changed, resolution=64).optimise().policy.cells[0, 0, 0])
+    return int(forecast.solver_from(changed, PERIOD_START).optimise().policy.cells[0, 0, 0])
 
 
 def flips(model: Model) -> tuple[Flip, ...]:
@@ -98,7 +97,8 @@ def _contradiction(scenario: Scenario, fit: Fit, policy: Policy) -> Contradictio
     model = forecast.for_period(
         scenario, {scenario.operators[0].name: later}, policy.model.period_minutes
     )
-    best = Solver(forecast.coarsened(model, 0, forecast.ROUGH_STEPS), resolution=64).optimise()
+    rough = forecast.coarsened(model, 0, forecast.ROUGH_STEPS)
+    best = forecast.solver_from(rough, PERIOD_START).optimise()
     cost = forecast.outlook([(model, 1.0)], policy, PERIOD_START).expected_cost
     return Contradiction(
         outages=later.outages,
@@ -133,13 +133,16 @@ def doubts(scenario: Scenario, fit: Fit | None, policy: Policy) -> Doubts:
     lines: list[str] = []
     if fit and leans_on_log(operator):
         ahead = forecast.outlook(
-            forecast.model_versions(scenario, fit, model.period_minutes), policy, PERIOD_START
+            forecast.model_versions(scenario, {operator.name: fit}, model.period_minutes),
+            policy,
+            PERIOD_START,
         )
+        weighted = not math.isclose(fit.mttf_minutes * fit.outages, fit.up_minutes)
         lines += [
             f"The log shows {fit.outages:,} outages and {fit.downtime_minutes:,.0f} min down from "
             f"{show_time(fit.since)} to {show_time(fit.until)}: mttf "
             f"{show_minutes(fit.mttf_minutes)}"
-            f"{', weighing recent ones more' * math.isfinite(fit.half_life_minutes)}.",
+            f"{', weighing recent ones more' * weighted}.",
             f"With the uncertainty of the fit, expect {show_money(ahead.expected_cost)} a period "
             f"({' to '.join(map(show_money, ahead.cost_range))}) and a breach in "
             f"{show_share(ahead.breach_probability)} "

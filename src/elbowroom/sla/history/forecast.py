@@ -28,6 +28,7 @@ COARSE_STEPS = 120  # which moves the costs of the example scenarios by a few te
 ROUGH_STEPS = 60
 
 _NODES = 128
+_MOST_NODES = 2048
 _PARTING_QUANTILES = (0.35, 0.7, 0.9)
 _LAST_MOMENT_MINUTES = 1e-3
 
@@ -72,24 +73,46 @@ def for_period(scenario: Scenario, fits: Mapping[str, Fit], period_minutes: floa
     return replace(resolve(scenario, fits), period_minutes=period_minutes, penalty=penalty)
 
 
-def model_versions(scenario: Scenario, fit: Fit | None, period_minutes: float) -> Models:
-    """Return the versions of one operator's model that its fit, if it has one, leaves open."""
-    if fit is None:
+def expected_model(scenario: Scenario, fits: Mapping[str, Fit], period_minutes: float) -> Model:
+    """Return the model to plan with."""
+    expected = {name: uncertainty.expected(fit) for name, fit in fits.items()}
+    return for_period(scenario, expected, period_minutes)
+
+
+def model_versions(scenario: Scenario, fits: Mapping[str, Fit], period_minutes: float) -> Models:
+    """Return the versions of a model that its fits, if it has any, leave open."""
+    if not fits:
         return [(for_period(scenario, {}, period_minutes), 1.0)]
-    return [
-        (for_period(scenario, {scenario.operators[0].name: version}, period_minutes), chance)
-        for version, chance in uncertainty.versions(fit)
-    ]
+    models = []
+    for alike in zip(*(uncertainty.versions(fit, len(fits)) for fit in fits.values()), strict=True):
+        chosen = {name: version.fit for name, version in zip(fits, alike, strict=True)}
+        models.append((for_period(scenario, chosen, period_minutes), alike[0].probability))
+    return models
+
+
+def _resolution(mode: ModeModel, left_minutes: float, least: int) -> int:
+    """Return a number of lattice steps at which each outage to come spans a few."""
+    outages = left_minutes / (mode.mttf_minutes + mode.repair.mean_minutes)
+    return int(np.clip(64 * math.ceil(outages / 16), least, _MOST_NODES))
+
+
+def solver_from(model: Model, start: Start, least_resolution: int = 64) -> Solver:
+    """Return a solver on one lattice, which is several times quicker than refining."""
+    left = model.period_minutes - start.elapsed_minutes
+    weakest = max(model.operator.modes, key=lambda mode: mode.unavailability)
+    return Solver(model, start, _resolution(weakest, left, least_resolution))
 
 
 def coarsened(model: Model, elapsed_minutes: float, steps: int) -> Model:
     """Return the model with only every k-th review, so that about `steps` of them are left.
 
-    A step stays within the shortest lead time or term, which it would otherwise lengthen.
+    Many modes get fewer. A step stays within the shortest lead time or term, which it would
+    otherwise lengthen.
     """
     holds = [
         hold for mode in model.operator.modes for hold in (mode.lead_minutes, mode.term_minutes)
     ]
+    steps = max(steps * 3 // max(len(model.operator.modes), 3), ROUGH_STEPS // 2)
     step = min([(model.period_minutes - elapsed_minutes) / steps, *filter(None, holds)])
     every = max(math.floor(step / model.review_minutes), 1)
     return replace(model, review_minutes=every * model.review_minutes)
@@ -120,7 +143,7 @@ def unseen(model: Model, mode: ModeModel, span_minutes: float) -> Extra:
     reach = min(span_minutes, 2 * max(model.penalty.thresholds[-1], 4 * usual, 1.0))
     level = Level(reach / (4 * _NODES), 0, 4 * _NODES)
     law = np.maximum(OnLevel(mode, level).downtime(np.array([span_minutes]))[0], 0)
-    minutes = np.arange(level.size + 1) * level.step
+    minutes = np.linspace(0, reach, level.size + 1)
     return Extra(minutes, np.zeros_like(minutes), np.r_[law, max(1 - law.sum(), 0)])
 
 
@@ -151,7 +174,8 @@ def chance_past(mode: ModeModel, left_minutes: float, spare_minutes: float) -> f
     """Return the chance that keeping to a mode for the time left adds more than the spare."""
     if spare_minutes < -TOLERANCE_MINUTES or spare_minutes >= left_minutes:
         return float(spare_minutes < 0)
-    level = Level(max(spare_minutes, 1e-6) / (_NODES - 0.5), 0, _NODES)
+    nodes = _resolution(mode, left_minutes, _NODES)
+    level = Level(max(spare_minutes, 1e-6) / (nodes - 0.5), 0, nodes)
     within = OnLevel(mode, level).downtime(np.array([left_minutes])).sum()
     return float(np.clip(1 - within, 0, 1))
 
@@ -172,7 +196,7 @@ def outlook(models: Models, policy: Policy, start: Start, extra: Extra = NO_EXTR
         model = coarsened(model, start.elapsed_minutes, steps)
         table = _read_at(policy, model)
         for state, chance in starts:
-            found = Solver(model, state, resolution).evaluate(table)
+            found = solver_from(model, state, resolution).evaluate(table)
             waited = max(state.elapsed_minutes - start.elapsed_minutes, 0) * running.cost_per_minute
             tiers = [tier.probability for tier in found.tiers]
             row += chance * np.array(

@@ -139,7 +139,7 @@ def _levels(table: Table, history: History) -> Floats:
         known = _folded(pl.Series(list(history.weights)).str.strip_chars())
         weights = dict(zip(known, history.weights.values(), strict=True))
         words = _folded(table.text(history.severity))
-        levels = words.replace_strict(weights, default=None, return_dtype=float).to_numpy()
+        levels = words.replace_strict(weights, default=None, return_dtype=pl.Float64).to_numpy()
         mend = "has no weight; add it to --weights (`weights:`), or filter it out"
     else:
         mend = "is not from 0 to 1; give each value's share with --weights (`weights:`)"
@@ -184,10 +184,11 @@ def _suited(history: History, table: Table, optional: Collection[str], notes: li
     return history.model_copy(update=dropped)
 
 
-def read_log(history: History, optional: Collection[str] = ()) -> Log:
+def read_log(history: History, optional: Collection[str] = (), own: Filter | None = None) -> Log:
     """Read and filter a log. One with no rows is a log of no incidents.
 
     The `optional` keys were written for another file, and apply only if this one has their columns.
+    In a file that several operators share, `own` picks one's rows.
     """
     named = filter(None, (history.start, history.end, history.duration))
     table = read_table(
@@ -202,6 +203,9 @@ def read_log(history: History, optional: Collection[str] = ()) -> Log:
     table, starts, ends = _times(table, history, notes)
     rows, times = len(table), np.r_[starts, ends]
     span = (float(np.nanmin(times)), float(np.nanmax(times))) if np.isfinite(times).any() else None
+    if own:
+        passed = _passes(table, own, [])
+        table, starts, ends = table.keep(passed), starts[passed], ends[passed]
     for test in history.where:
         passed = _passes(table, test, notes)
         notes.append(f"The filter {test} left out {(~passed).sum():,} of {len(table):,} rows.")

@@ -29,7 +29,7 @@ class Past:
 
     outages: Outages
     since: float
-    half_life_minutes: float
+    half_life_minutes: float | None
 
     def ongoing_since(self, at: float) -> float:
         """Return the start of the outage in progress at an instant, or else the instant."""
@@ -43,9 +43,7 @@ class Past:
 
 
 def _as_logged(fit: Fit) -> ModeModel:
-    return ModeModel(
-        "", 0.0, fit.mttf_minutes, Repair.empirical(fit.repair_minutes, fit.repair_weights)
-    )
+    return ModeModel("", 0.0, fit.mttf_minutes, Repair.empirical(*fit.repair_law()))
 
 
 def by_model(past: Past, model: Model, start: Start, at: float) -> float:

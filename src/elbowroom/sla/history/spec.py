@@ -4,14 +4,12 @@ import math
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, PlainValidator, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
 from elbowroom import units
 from elbowroom.documents import AnyCase, PlacedError, RelativePath, Share, Spec
 from elbowroom.errors import InputError
 from elbowroom.sla.instants import Instant, Zone, epoch_seconds
-
-DEFAULT_HALF_LIFE_MINUTES = 60 * 1440.0
 
 _COMPARISON = r"\s*(>=|<=|!=|==|=|>|<)\s*(.*)"
 
@@ -53,12 +51,11 @@ def _filters(typed: Any) -> tuple[Filter, ...]:
     return tuple(filters)
 
 
-def half_life_minutes(typed: object) -> float:
-    """Read a half-life; `none` is an infinite one."""
-    if str(typed).strip().lower() == "none":
-        return math.inf
+def _half_life(typed: object) -> float | None:
+    if (word := str(typed).strip().lower()) in ("none", "auto"):
+        return math.inf if word == "none" else None
     if (minutes := units.minutes(typed)) < 1440:
-        raise InputError(f'"{typed}" is too short; give at least 1d, or none')
+        raise InputError(f'"{typed}" is too short; give at least 1d, auto or none')
     return minutes
 
 
@@ -79,9 +76,9 @@ Filters = Annotated[
     ),
 ]
 HalfLife = Annotated[
-    float,
-    PlainValidator(half_life_minutes),
-    WithJsonSchema({"type": "string", "examples": ["90d", "none"]}),
+    float | None,
+    PlainValidator(_half_life),
+    WithJsonSchema({"type": "string", "examples": ["auto", "90d", "none"]}),
 ]
 
 
@@ -112,8 +109,8 @@ class History(Spec):
     """The start of the fitted window; by default that of the log's first row."""
     until: Instant | None = None
     """The end of the fitted window, exclusive; by default that of the log's last row."""
-    half_life: HalfLife = DEFAULT_HALF_LIFE_MINUTES
-    """The age at which history counts half; `none` weighs all of the window alike."""
+    half_life: HalfLife = Field(default="auto", validate_default=True)
+    """The age at which history counts half. `auto` lets the log choose; `none` weighs all alike."""
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

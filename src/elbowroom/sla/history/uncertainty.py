@@ -1,8 +1,7 @@
 """What a fit does not know, as a few versions of it with their probabilities.
 
 The failure rate is Gamma distributed, with the fit's evidence as its shape and rate.
-Repair times are the log's, blended with a lognormal that supplies the lengths not yet seen,
-and their overall scale is as uncertain as the mean of their logarithms.
+The overall scale of repair times is as uncertain as the mean of their logarithms.
 """
 
 import math
@@ -20,9 +19,6 @@ RANGE = 0.9
 
 _FEW_OUTAGES = 10
 _SURPRISE = 0.005
-_PRIOR_REPAIRS = 2.0  # the lognormal counts as this many outages
-_PRIOR_LOG_SD = 1.2  # about that of public status pages' outages
-_SCORES = np.linspace(-3, 4, 29)
 # Three-point Gauss-Hermite: the outer points are also the ends of a 92% range.
 _NODES = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
 
@@ -56,21 +52,13 @@ def unlikely_silence(fit: Fit, up_minutes: float) -> bool:
     return (others / max(fit.up_minutes, up_minutes)) ** fit.outages < _SURPRISE
 
 
-def _log_repairs(fit: Fit) -> tuple[float, float, float]:
-    """Return the effective number of repairs, and the mean and spread of their logarithms."""
-    logs, weights = np.log(fit.repair_minutes), fit.repair_weights
-    count, mean = 1 / (weights @ weights), weights @ logs
-    squares = count * weights @ (logs - mean) ** 2 + _PRIOR_REPAIRS * _PRIOR_LOG_SD**2
-    return count, mean, math.sqrt(squares / (count - 1 + _PRIOR_REPAIRS))
-
-
 def contradicts(fit: Fit, later: Fit) -> bool:
     """Return whether later outages were more, fewer, longer or shorter than a fit allows."""
     fewer = _chance_of_at_most(fit, later.outages, later.up_minutes)
     more = 1 - _chance_of_at_most(fit, later.outages - 1, later.up_minutes)
     if min(fewer, more) < _SURPRISE or not later.outages:
         return min(fewer, more) < _SURPRISE
-    count, mean, spread = _log_repairs(fit)
+    count, mean, spread = fit.log_repairs()
     shift = abs(np.log(later.repair_minutes).mean() - mean)
     return special.ndtr(-shift / spread / math.sqrt(1 / count + 1 / later.outages)) < _SURPRISE
 
@@ -96,25 +84,22 @@ def warnings(fit: Fit) -> list[str]:
 
 def expected(fit: Fit) -> Fit:
     """Return the fit to plan with, which leaves room for what the log has not shown yet."""
-    count, mean, spread = _log_repairs(fit)
-    density = np.exp(-(_SCORES**2) / 2)
-    weights = np.r_[count * fit.repair_weights, _PRIOR_REPAIRS * density / density.sum()]
-    minutes = np.r_[fit.repair_minutes, np.exp(mean + spread * _SCORES)]
-    return replace(fit, repair_minutes=minutes, repair_weights=weights / weights.sum())
+    return replace(fit, literal=False)
 
 
-def versions(fit: Fit) -> tuple[Version, ...]:
+def versions(fit: Fit, among: int = 1) -> tuple[Version, ...]:
     """Return a kind, a middling and a harsh version of a fit.
 
     Rate and repair scale both raise downtime, so one score moves the two, each by its part in
-    the variance of the logarithm of downtime.
+    the variance of the logarithm of downtime. The errors of `among` logs partly cancel.
     """
     central = expected(fit)
-    count, _, spread = _log_repairs(fit)
+    count, _, spread = fit.log_repairs()
     rate_variance = float(special.polygamma(1, fit.evidence_outages))
     scale_variance = spread**2 / count
     total_sd = math.sqrt(rate_variance + scale_variance)
     scores, chances = np.array(_NODES).T
+    scores = scores / math.sqrt(among)
     quantiles = special.ndtr(scores * math.sqrt(rate_variance) / total_sd)
     rates = np.array([1 / _mttf_at(fit, quantile) for quantile in quantiles])
     rates /= (chances @ rates) * central.mttf_minutes  # so that the mean rate is the posterior's

@@ -1,6 +1,6 @@
 """From one operator's outages so far to the mode to run now, and what lies ahead."""
 
-import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from elbowroom.errors import InputError, suggest
-from elbowroom.sla.history import forecast, uncertainty
+from elbowroom.sla.history import forecast
 from elbowroom.sla.history.forecast import NO_EXTRA, Extra
 from elbowroom.sla.history.outages import Outages
 from elbowroom.sla.history.rates import Fit
 from elbowroom.sla.instants import local_time
 from elbowroom.sla.live.account import Account, account_of
-from elbowroom.sla.model import Model, Start
+from elbowroom.sla.model import PERIOD_START, Model, Start
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.scenario import Operator, Scenario
 from elbowroom.sla.solver import Solution, Solver, Tier
@@ -31,7 +31,8 @@ class Situation(NamedTuple):
     down_since: float | None
     """The start of the outage in progress, if there is one."""
     mode: int = 0
-    fit: Fit | None = None
+    fits: Mapping[str, Fit] = {}
+    """By operator name, for those that lean on a log."""
     gaps: Outages | None = None
     """The times in the period that nobody observed."""
     notes: tuple[str, ...] = ()
@@ -78,7 +79,7 @@ def mode_index(operator: Operator, name: str | None) -> int:
     raise InputError(f'{operator.name} has no mode "{name}"; {suggest(name, names)}')
 
 
-def open_windows(model: Model, counted: Outages, at: float, mode: int) -> list[Start]:
+def _open_windows(model: Model, counted: Outages, at: float, mode: int) -> list[Start]:
     """Return the rolling windows that matter, each as a period in progress, the oldest first.
 
     They are those about to lose an outage, and the one that opens now.
@@ -92,15 +93,20 @@ def open_windows(model: Model, counted: Outages, at: float, mode: int) -> list[S
     ]
 
 
-def _at_stake(model: Model, window: Start) -> float:
-    """Return the chance that, left unprotected, a window's penalty rises further."""
-    schedule, downtime = model.penalty, window.downtime_minutes
-    if schedule.breached(downtime) and schedule.owed(downtime + 1e-3) > schedule.owed(downtime):
-        return 1.0
-    spare = schedule.thresholds - downtime
-    weakest = max(model.operator.modes, key=lambda mode: mode.unavailability)
-    left = model.period_minutes - window.elapsed_minutes
-    return forecast.chance_past(weakest, left, spare[spare >= 0].min(initial=math.inf))
+def _most_demanding(model: Model, windows: list[Start]) -> Start:
+    """Return the window whose own plan wants most protection now; of equals, the likeliest to
+    be newly breached."""
+    model = forecast.coarsened(model, 0, forecast.COARSE_STEPS)
+    policy, modes = _solve(model, PERIOD_START)[1].policy, model.operator.modes
+
+    def demand(window: Start) -> tuple[float, float]:
+        elapsed, downtime, running = window
+        choice = policy.cells[model.review_at(elapsed), running, policy.bins(downtime)]
+        spare = model.penalty.budget_minutes - downtime
+        risk = forecast.chance_past(modes[choice], model.period_minutes - elapsed, spare)
+        return -modes[choice].unavailability, risk * (spare >= 0)
+
+    return max(windows, key=demand)
 
 
 def _starts(
@@ -110,8 +116,8 @@ def _starts(
     if not scenario.contract.rolling:
         elapsed = (now.at - scenario.contract.bounds(now.at)[0]) / 60
         return (Start(elapsed, account.downtime_minutes, now.mode),) * 2
-    windows = open_windows(model, now.outages.counted(scenario.contract), now.at, now.mode)
-    planned = max(reversed(windows), key=lambda window: _at_stake(model, window))
+    windows = _open_windows(model, now.outages.counted(scenario.contract), now.at, now.mode)
+    planned = _most_demanding(model, windows)
     lost = [window for window in windows if model.penalty.breached(window.downtime_minutes)]
     return planned, lost[0] if lost else planned
 
@@ -131,7 +137,7 @@ def _extra(scenario: Scenario, model: Model, start: Start, now: Situation) -> Ex
 
 
 def _solve(model: Model, start: Start) -> tuple[Solver, Solution]:
-    solver = Solver(model, start, 256)
+    solver = forecast.solver_from(model, start, 128)
     return solver, solver.optimise()
 
 
@@ -143,7 +149,9 @@ def _changes(
     review, place = model.review_at(state.elapsed_minutes), policy.bins(state.downtime_minutes)
     names, choices = model.operator.mode_names, policy.cells[:, mode]
     if len(later := np.flatnonzero(choices[review, place + 1 :] != mode) + place):
-        changes.append(Change(names[choices[review, later[0] + 1]], policy.edges[later[0]], None))
+        changes.append(
+            Change(names[choices[review, later[0] + 1]], float(policy.edges[later[0]]), None)
+        )
     if len(later := np.flatnonzero(choices[review + 1 :, place] != mode) + review + 1):
         when = local_time(opened + model.times[later[0]] * 60, zone)
         changes.append(Change(names[choices[later[0], place]], None, when))
@@ -160,12 +168,13 @@ def _buying_notes(model: Model, current: int, advised: int) -> list[str]:
     return notes
 
 
-def decide(scenario: Scenario, now: Situation) -> Advice:
-    """Advise a scenario's only operator."""
-    contract, name = scenario.contract, scenario.operators[0].name
+def decide(
+    scenario: Scenario, now: Situation, pose: Callable[[Model], Model] = lambda model: model
+) -> Advice:
+    """Advise a scenario's only operator, or a chain that `pose` turns into one."""
+    contract = scenario.contract
     account = account_of(contract, now.outages, now.at)
-    fits = {name: uncertainty.expected(now.fit)} if now.fit else {}
-    model = forecast.for_period(scenario, fits, account.period_minutes)
+    model = pose(forecast.expected_model(scenario, now.fits, account.period_minutes))
     start, reported = _starts(scenario, model, now, account)
     model = forecast.coarsened(model, start.elapsed_minutes, forecast.FINE_STEPS)
 
@@ -176,7 +185,8 @@ def decide(scenario: Scenario, now: Situation) -> Advice:
     solver, solution = _solve(model, median)
     # The forecast's table must also cover the states with less downtime than the median's.
     policy = (solution if median == start else _solve(model, start)[1]).policy
-    models = forecast.model_versions(scenario, now.fit, account.period_minutes)
+    versions = forecast.model_versions(scenario, now.fits, account.period_minutes)
+    models = [(pose(version), chance) for version, chance in versions]
     ahead = forecast.outlook(models, policy, reported, _extra(scenario, model, reported, now))
 
     mode = int(solution.policy.cells[model.review_at(median.elapsed_minutes), now.mode, 0])

@@ -121,9 +121,10 @@ class Watcher:
         began = max(times[levels < 0.5].max(initial=0), seen.starts[-1]) if down else None
         fit = self._fit(began or at, outages, seen)
         notes = uncertainty.warnings(fit) if fit else []
+        fits = {self._scenario.operators[0].name: fit} if fit else {}
         if stale:
             notes.append("The query has given no sample lately, so the present state is unknown.")
-        situation = Situation(at, outages, began, self._mode, fit, gaps, tuple(notes))
+        situation = Situation(at, outages, began, self._mode, fits, gaps, tuple(notes))
         return Reading(
             **vars(decide(self._scenario, situation)),
             coverage=1 - gaps.downtime_minutes * 60 / (at - opened) if at > opened else 1.0,
