@@ -1,5 +1,6 @@
 """Writing out the bundled examples, never over a user's files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,11 @@ def write_example(domain: str, name: str, path: files.StrPath, force: bool = Fal
         raise InputError(f'there is no example "{name}"; {suggest(name, names)}')
     beside = (file for file in sorted(folder.glob(f"{name}-*")) if file.suffix != ".yaml")
     sources = {Path(path): folder / f"{name}.yaml"}
-    sources |= {Path(path).parent / file.name: file for file in beside}
+    return copy(sources | {Path(path).parent / file.name: file for file in beside}, force)
+
+
+def copy(sources: Mapping[Path, Path], force: bool) -> Written:
+    """Write each target from its source, or none if one holds something else and not `force`."""
     for target, source in sources.items():
         files.check_writable(target)
         if target.exists() and not force and target.read_bytes() != source.read_bytes():
