@@ -11,10 +11,9 @@ from elbowroom.documents import AnyCase, Spec
 Fraction = Annotated[float, Field(ge=0, le=1)]
 StepSize = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
+Listed = BeforeValidator(lambda typed: typed.split(",") if isinstance(typed, str) else typed)
 Widths = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=2048)], ...],
-    Field(min_length=1, max_length=8),
-    BeforeValidator(lambda typed: typed.split(",") if isinstance(typed, str) else typed),
+    tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(min_length=1, max_length=8), Listed
 ]
 
 
@@ -58,7 +57,7 @@ class QSettings(Exploring):
     """α falls to this by a constant factor a step."""
     warmup: Weight = 0.0
     """An entry's n-th update uses at least warmup / (warmup + n), so rare states keep up."""
-    cells: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    cells: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Listed] = ()
     """Into how many equal cells to cut each leading feature's range of 0 to 1."""
 
     def alpha_at(self, done: float) -> float:

@@ -65,6 +65,8 @@ def run(
     from elbowroom.sla.learning.training import Interrupted
 
     rates = _schedule("alpha", alpha) | _schedule("epsilon", epsilon)
+    if alpha is not None:
+        rates["warmup"] = "0"  # or early updates would not use the α asked for
     settings = settings_of(changes, steps=steps, gamma=gamma, **rates)
     loaded, checkpoint = sla.load(scenario), resume or _unused_checkpoint(scenario, out)
     algorithms = [name for typed in algo or () for name in typed.split(",")]

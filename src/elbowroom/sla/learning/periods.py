@@ -29,9 +29,10 @@ class Standing(NamedTuple):
 class Practice(NamedTuple):
     """How training departs from real periods. The default is not at all."""
 
-    shortest_hold: int = 1
-    longest_hold: int = 1
-    """A choice stands for this many reviews, or only `shortest_hold` if an outage comes."""
+    holds: Integers = np.ones(1, np.int32)
+    """For how many reviews a choice made at each review stands; the last is for all later ones."""
+    through_outages: bool = False
+    """Whether it stands even if an outage comes."""
     scattered: float = 0.0
     """The share of periods that start at a random review, mode and downtime."""
     start_edges: Floats = np.zeros(2)
@@ -68,8 +69,8 @@ def _begin(system: System, penalty: Penalty, practice: Practice, batch: _Batch, 
 @helper
 def _hold(system: System, practice: Practice, state: State, row: int, mode: int) -> None:
     clock, last = state.periods[row], len(system.times) - 1
-    earliest = min(clock.review + practice.shortest_hold, last)
-    latest = min(clock.review + practice.longest_hold, last)
+    latest = min(clock.review + practice.holds[min(clock.review, len(practice.holds) - 1)], last)
+    earliest = latest if practice.through_outages else clock.review + 1
     dynamics.choose(system, state, row, 0, mode)
     while clock.review < earliest:
         dynamics.advance(system, state, row, latest)

@@ -1,6 +1,9 @@
-"""One operator's scenario, prepared for each learner."""
+"""One operator's scenario, prepared for each learner.
 
-import math
+What one review's choice changes in a period of hundreds is lost in the noise. So in training a
+choice is held for a stage of the period, or until an outage; the policy then runs at every review.
+"""
+
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +17,7 @@ from elbowroom.learn.settings import (
     Settings,
 )
 from elbowroom.learn.task import Agent
-from elbowroom.sla.learning.periods import Periods, Practice
+from elbowroom.sla.learning.periods import Integers, Periods, Practice
 from elbowroom.sla.learning.problem import Grade
 from elbowroom.sla.learning.survey import survey
 from elbowroom.sla.learning.task import PeriodTask, View, policy_of
@@ -24,13 +27,35 @@ from elbowroom.sla.policy import Policy
 from elbowroom.sla.solver import Optimum, solve
 
 DECISIONS = 30
-"""About how many choices a period has in training. What one review's choice changes in a period
-of hundreds is lost in the noise, so a choice is held over several."""
-
-BATCH = {"q": 2048, "dqn": 1024, "ppo": 1024, "reinforce": 512}
+"""About how many stages a period has in training."""
 SCATTERED = 0.5
+"""The share of training periods that start in a random state."""
 
-_MOST_FAILURES = 400_000_000  # to simulate in one training: about 20 s
+_DQN_DECISIONS = 8  # it must get the size of each choice's gain right, and not just its sign
+_BATCH = {"q": 4096, "dqn": 1024, "ppo": 1024, "reinforce": 512}
+_STEPS_PER_ENTRY = 20_000
+_MOST_TABLE_STEPS = 150_000_000
+_MOST_FAILURES = 400_000_000  # to simulate in one training
+
+_DEFAULTS = {
+    settings.algorithm: settings
+    for settings in (
+        QSettings(alpha=1e-5, final_alpha=1e-5, warmup=6, final_epsilon=0.8),
+        DQNSettings(
+            steps=3_000_000, hidden=(32, 32), minibatch=1024, replay=200_000, final_epsilon=0.15
+        ),
+        ReinforceSettings(steps=8_000_000, hidden=(32, 32), minibatch=4096),
+        PPOSettings(steps=3_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
+    )
+}
+
+
+def stages_of(reviews: int, count: int) -> Integers:
+    """Number each review's stage: `count` equal ones, but shorter ever nearer the period's end."""
+    longest, lengths = max(round(reviews / count), 1), [1]
+    while (left := sum(lengths)) < reviews:
+        lengths.append(min(longest, left // 2 + 1, reviews - left))
+    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths[::-1])
 
 
 class SingleProblem:
@@ -40,51 +65,42 @@ class SingleProblem:
         self.model, self.survey = model, survey(model)
         operator = model.operator
         commits = any(mode.lead_minutes or mode.term_minutes for mode in operator.modes)
-        self._modes_seen = len(operator.modes) if operator.switch_cost or commits else 0
-        self._hold = max(round(model.reviews / DECISIONS), 1)
+        self._modes_seen = len(operator.modes) if operator.switch_cost or commits else 1
+        self._stages = stages_of(model.reviews, DECISIONS)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SingleProblem, (self.model,)  # a worker has no use for the solver's arrays
 
     def defaults(self, algorithm: str) -> Settings:
-        times, modes = math.ceil(self.model.reviews / self._hold), len(self.model.operator.modes)
-        cells = times, len(self.survey.edges) + 1, max(self._modes_seen, 1)
-        table_steps = min(20_000 * cells[0] * cells[1] * modes, 120_000_000)
-        network: dict[str, Any] = {"hidden": (32, 32)}
-        settings = {
-            "q": QSettings(
-                steps=table_steps,
-                cells=cells,
-                alpha=1e-5,
-                final_alpha=1e-5,
-                warmup=6,
-                final_epsilon=0.8,
-            ),
-            "dqn": DQNSettings(
-                steps=3_000_000, minibatch=1024, replay=200_000, final_epsilon=0.2, **network
-            ),
-            "reinforce": ReinforceSettings(steps=8_000_000, minibatch=4096, **network),
-            "ppo": PPOSettings(steps=4_000_000, minibatch=2048, gae_lambda=0.5, **network),
-        }[algorithm]
-        affordable = _MOST_FAILURES * times / (self.survey.failures + 1)
-        return settings.changed({"steps": int(min(settings.steps, affordable))})
+        settings, found = _DEFAULTS[algorithm], self.survey
+        stages, steps = int(self._stages[-1]) + 1, settings.steps * found.effort
+        if algorithm == "q":
+            cells = stages, len(found.edges) + 1, self._modes_seen
+            entries = cells[0] * cells[1] * len(self.model.operator.modes)
+            settings = settings.changed({"cells": cells})
+            steps = min(_STEPS_PER_ENTRY * entries * found.effort, _MOST_TABLE_STEPS)
+        affordable = _MOST_FAILURES * stages / (found.failures + 1)
+        return settings.changed({"steps": int(min(steps, affordable))})
 
     def _view(self, settings: Settings) -> View:
-        reviews, found = self.model.reviews, self.survey
+        found = self.survey
         if isinstance(settings, QSettings):
-            return CellView(reviews, max(self._modes_seen, 1), found.edges)
-        return BandView(reviews, self._modes_seen, found.thresholds, found.fine_edges)
+            return CellView(self._stages, self._modes_seen, found.edges)
+        return BandView(self.model.reviews, self._modes_seen, found.thresholds, found.fine_edges)
 
     def task(self, settings: Settings) -> PeriodTask:
-        found = self.survey
+        found, stages = self.survey, self._stages
+        frequent = found.failures > DECISIONS
+        if settings.algorithm == "dqn" and not frequent:
+            stages = stages_of(self.model.reviews, _DQN_DECISIONS)
         practice = Practice(
-            shortest_hold=1 if found.failures < DECISIONS else self._hold,
-            longest_hold=self._hold,
+            holds=np.bincount(stages).astype(np.int32)[stages],
+            through_outages=frequent,
             scattered=SCATTERED,
             start_edges=np.append(0.0, found.edges),
             rebate_per_minute=found.cheapest_per_minute,
         )
-        periods = Periods(self.model, BATCH[settings.algorithm], practice)
+        periods = Periods(self.model, _BATCH[settings.algorithm], practice)
         return PeriodTask(periods, self._view(settings), found.cost_scale)
 
     @cached_property

@@ -15,6 +15,7 @@ _MOST_PERIODS = 20_000
 _MOST_FAILURES = 2_000_000
 _CELLS = 48
 _BINS_PER_CELL = 3
+_LARGEST_RETURN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Survey:
     cheapest_per_minute: float
     cost_scale: float
     """About what a period costs beyond the cheapest mode's running cost."""
+    effort: float
+    """How many times the usual experience is needed; more than 1 if penalties are rare and huge."""
     thresholds: Floats
     """Those of the penalty that some mode passes."""
     edges: Floats
@@ -34,35 +37,50 @@ class Survey:
     """Bins for writing out a smooth policy, up to all the downtime that the worst mode runs up."""
 
 
+def _play_each_mode(model: Model, count: int, rebate_per_minute: float) -> tuple[Floats, Floats]:
+    """Return costs and downtimes, `[mode, period]`."""
+    whole = np.array([model.reviews], np.int32)
+    periods = Periods(model, count, Practice(whole, True, rebate_per_minute=rebate_per_minute))
+    costs, downtimes = np.empty((2, periods.mode_count, count))
+    for mode in range(periods.mode_count):
+        periods.reset(0)
+        standing, costs[mode], _ = periods.step(np.full(count, mode, np.int32), linger=True)
+        downtimes[mode] = standing.downtime_minutes
+    return costs, downtimes
+
+
+def _cells(thresholds: Floats, downtimes: Floats) -> Floats:
+    """Cut each band into equal cells: more if it is often passed, or if downtime is predictable."""
+    edges, spread = [np.zeros(1)], downtimes.std(axis=1).max()
+    for lower, upper in zip(np.append(0.0, thresholds), thresholds, strict=False):
+        chance = (downtimes > upper).mean(axis=1).max()
+        sharpness = np.clip((upper - lower) / (3 * spread + 1e-9), 1, 4)
+        edges.append(np.linspace(lower, upper, 2 + int(_CELLS * sharpness * chance**0.25)))
+    return np.unique(np.concatenate(edges))
+
+
 def survey(model: Model) -> Survey:
     """Play whole periods in each mode."""
-    modes = model.operator.modes
+    modes, thresholds = model.operator.modes, model.penalty.thresholds
     failures = model.period_minutes / min(mode.mttf_minutes for mode in modes)
     rates = [mode.cost_per_minute for mode in modes]
     count = int(min(_MOST_PERIODS, _MOST_FAILURES / (1 + failures)))
-    periods = Periods(
-        model, count, Practice(model.reviews, model.reviews, rebate_per_minute=min(rates))
+    costs, downtimes = _play_each_mode(model, count, min(rates))
+
+    passed = thresholds[thresholds < downtimes.max()]
+    edges = _cells(passed, downtimes)
+    finer = np.interp(np.arange(0, len(edges), 1 / _BINS_PER_CELL), np.arange(len(edges)), edges)
+    tail = np.linspace(edges[-1], downtimes.max(), _CELLS // 2)
+
+    spread = (max(rates) - min(rates)) * model.period_minutes
+    usual = float(max(costs.mean(axis=1).min(), 0.1 * spread)) or 1.0
+    stretch = max(float(costs.max()) / usual / _LARGEST_RETURN, 1.0)
+    return Survey(
+        failures=failures,
+        cheapest_per_minute=min(rates),
+        cost_scale=usual * min(stretch, 16),
+        effort=min(stretch**0.5, 4),
+        thresholds=passed,
+        edges=edges,
+        fine_edges=np.unique(np.concatenate([finer, tail, thresholds])),
     )
-    costs, downtimes = [], []
-    for mode in range(len(modes)):
-        periods.reset(0)
-        standing, cost, _ = periods.step(np.full(count, mode, np.int32), linger=True)
-        costs.append(cost.mean())
-        downtimes.append(standing.downtime_minutes)
-    worst = max(downtimes, key=np.mean)
-    edges = [np.zeros(1)]
-    thresholds: list[float] = []
-    for threshold in model.penalty.thresholds:
-        if (chance := max((downtime > threshold).mean() for downtime in downtimes)) == 0:
-            break
-        lower = thresholds[-1] if thresholds else 0.0
-        # Where downtime is predictable, the policy turns on a small share of the band.
-        sharpness = np.clip((threshold - lower) / (3 * worst.std() + 1e-9), 1, 4)
-        edges.append(np.linspace(lower, threshold, 2 + int(_CELLS * sharpness * chance**0.25)))
-        thresholds.append(threshold)
-    cost_scale = max(min(costs), 0.1 * (max(rates) - min(rates)) * model.period_minutes) or 1.0
-    cuts = np.unique(np.concatenate(edges))
-    fine = np.interp(np.arange(0, len(cuts), 1 / _BINS_PER_CELL), np.arange(len(cuts)), cuts)
-    tail = np.linspace(cuts[-1], max(worst.max(), cuts[-1]), _CELLS // 2)
-    fine = np.unique(np.concatenate([fine, tail, model.penalty.thresholds]))
-    return Survey(failures, min(rates), cost_scale, np.array(thresholds), cuts, fine)

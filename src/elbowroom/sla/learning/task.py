@@ -4,7 +4,7 @@ import numpy as np
 
 from elbowroom.learn.task import Actions, Agent, Observation, Step
 from elbowroom.sla.learning.periods import Periods, Standing
-from elbowroom.sla.learning.tabulating import tabulate
+from elbowroom.sla.learning.tabulating import tabulate, without_loops
 from elbowroom.sla.learning.views import BandView, CellView
 from elbowroom.sla.model import Model
 from elbowroom.sla.policy import Policy
@@ -38,4 +38,4 @@ def policy_of(agent: Agent, model: Model, view: View) -> Policy:
         mask = np.ones((len(standing.review), 1, 1, modes), np.bool_)
         return agent.act(Observation(view.features(standing), mask)).ravel()
 
-    return tabulate(model, view.edges, choose, sees_mode=view.modes > 1)
+    return without_loops(tabulate(model, view.edges, choose, sees_mode=view.modes > 1))

@@ -38,7 +38,7 @@ DIFFERENCES = (
 )
 
 _SLOTS, _SLOT_MINUTES, _SIDE_BY_SIDE = 100, 0.1, 250
-_NOISE = 0.001  # a block's mean has a standard error of about 0.03% of itself
+_NOISE = 0.001  # a block's mean has a standard error of about 0.015% of itself
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,11 @@ class _Billed(PeriodTask):
 
 def table_of(model: Model, episodes: int, **rates: float) -> tuple[CellView, QSettings]:
     """Return the thesis's states, 10 steps by 100 slots of downtime, and its constant rates."""
-    view = CellView(model.reviews, 1, _SLOT_MINUTES * np.arange(1, _SLOTS, dtype=float))
+    view = CellView(
+        np.arange(model.reviews, dtype=np.int32),
+        1,
+        _SLOT_MINUTES * np.arange(1, _SLOTS, dtype=float),
+    )
     constant = {"final_alpha": rates["alpha"], "final_epsilon": rates["epsilon"]}
     settings = QSettings(steps=episodes * model.reviews, cells=(model.reviews, _SLOTS))
     return view, settings.changed(rates | constant)

@@ -7,17 +7,17 @@ import numpy as np
 from elbowroom.kernels import kernel
 from elbowroom.learn.task import Floats as Features
 from elbowroom.sla.dynamics import count_below
-from elbowroom.sla.learning.periods import Standing
+from elbowroom.sla.learning.periods import Integers, Standing
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 
 
 @kernel
-def _cell_features(standing: Standing, reviews: int, modes: int, edges: Floats) -> Features:
+def _cell_features(standing: Standing, stages: Integers, modes: int, edges: Floats) -> Features:
     features = np.empty((len(standing.review), 1, 3), np.float32)
-    per_review, per_cell, per_mode = 1 / reviews, 1 / (len(edges) + 1), 1 / modes
+    per_stage, per_cell, per_mode = 1 / (stages[-1] + 1), 1 / (len(edges) + 1), 1 / modes
     for row in range(len(features)):
         cell = count_below(edges, standing.downtime_minutes[row] - TOLERANCE_MINUTES)
-        features[row, 0, 0] = (standing.review[row] + 0.5) * per_review
+        features[row, 0, 0] = (stages[standing.review[row]] + 0.5) * per_stage
         features[row, 0, 1] = (cell + 0.5) * per_cell
         features[row, 0, 2] = (standing.mode[row] + 0.5) * per_mode
     return features
@@ -37,23 +37,24 @@ def _band_features(standing: Standing, reviews: int, modes: int, thresholds: Flo
             features[row, 0, 2 + 3 * band] = 1
             features[row, 0, 3 + 3 * band] = 2 * slack - 1
             features[row, 0, 4 + 3 * band] = 2 * np.sqrt(slack) - 1
-        if modes:
+        if modes > 1:
             features[row, 0, 2 + 3 * bands + standing.mode[row]] = 1
     return features
 
 
 @dataclass(frozen=True, eq=False)
 class CellView:
-    """Time, the cell of downtime and the mode, each from 0 to 1."""
+    """The stage of the period, the cell of downtime and the mode, each from 0 to 1."""
 
-    reviews: int
+    stages: Integers
+    """The stage that each review belongs to."""
     modes: int
     edges: Floats
     """The downtimes that part the cells."""
 
     def features(self, standing: Standing) -> Features:
         """Return `[period, 1, feature]`."""
-        return _cell_features(standing, self.reviews, self.modes, self.edges)
+        return _cell_features(standing, self.stages, self.modes, self.edges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class BandView:
 
     reviews: int
     modes: int
-    """Zero where the current mode has no bearing on the next."""
+    """One where the current mode has no bearing on the next."""
     thresholds: Floats
     edges: Floats
     """The downtimes that part the bins when the network is written out as a table."""
