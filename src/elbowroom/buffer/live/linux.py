@@ -19,6 +19,7 @@ from elbowroom.errors import InputError, OperationError, suggest
 MAX_TOTAL_BYTES = 2**31 - 1
 _ROOT = 0xFFFFFFFF
 _LINK_HEADER_BYTES = 18
+_WITH_SEGMENT_HEADERS = 1.1
 _NEEDS = "it needs a root htb qdisc with a bfifo under each leaf class"
 
 
@@ -34,6 +35,8 @@ class _Tree(NamedTuple):
     """Of the qdisc under each parent."""
     classes: dict[int, _Class]
     mtu: int
+    offload_bytes: int
+    """The largest packet of segmentation offload, or 0 while none has been seen."""
 
 
 def _label(handle: int) -> str:
@@ -42,6 +45,11 @@ def _label(handle: int) -> str:
 
 def _limit(qdisc: Any) -> int:
     return qdisc.get("TCA_OPTIONS")["limit"] % 2**32
+
+
+def _mean_packet_bytes(qdisc: Any) -> float:
+    stats = qdisc.get("TCA_STATS")
+    return stats["backlog"] / max(stats["qlen"], 1)
 
 
 def _htb_class(message: Any) -> _Class:
@@ -88,7 +96,7 @@ class LinuxDevice(LiveDevice):
         self.name, self._total_bytes, self._poll_seconds = interface, total_bytes, poll_seconds
         self._resources = ExitStack()
         self._netlink = self._resources.enter_context(netlink())
-        self._held = False
+        self._held, self._offload_bytes = False, 0
         known = {name: index for index, name in socket.if_nameindex()}
         if interface not in known:
             self.close()
@@ -120,8 +128,19 @@ class LinuxDevice(LiveDevice):
                 for message in kernel.get_classes(self._index)
                 if message.get("TCA_KIND") == "htb"
             }
-            mtu = kernel.link("get", index=self._index)[0].get("IFLA_MTU")
-        return _Tree({parent: q.get("TCA_KIND") for parent, q in qdiscs.items()}, classes, mtu)
+            [link] = kernel.link("get", index=self._index)
+        mtu, fifos = link.get("IFLA_MTU"), (q for q in qdiscs.values() if q["parent"] in classes)
+        # A bfifo drops any packet that is larger than its limit, which stalls a TCP flow.
+        held = max(map(_mean_packet_bytes, fifos), default=0)
+        if held > max(self._offload_bytes, 2 * mtu):
+            usual = link.get("IFLA_GSO_MAX_SIZE") or 0
+            self._offload_bytes = round(max(held, usual) * _WITH_SEGMENT_HEADERS)
+        return _Tree(
+            {parent: q.get("TCA_KIND") for parent, q in qdiscs.items()},
+            classes,
+            mtu,
+            self._offload_bytes,
+        )
 
     def _check(self, tree: _Tree) -> list[int]:
         """Return the leaf classes, or refuse the tree with the reason."""
@@ -186,7 +205,13 @@ class LinuxDevice(LiveDevice):
         )
         settings = Settings(np.full(len(leaves), np.inf), np.zeros_like(limits), limits)
         groups = tuple(name for name, is_used in zip(names, used, strict=True) if is_used)
-        return Survey(layout, groups, settings, least, total, (f"{total} B in all",))
+        notes = [f"{total} B in all"]
+        if tree.offload_bytes:
+            notes.append(
+                f"segmentation offload makes large packets, so no limit is cut below "
+                f"{tree.offload_bytes} B; a lower gso_max_size leaves more to share"
+            )
+        return Survey(layout, groups, settings, max(least, tree.offload_bytes), total, tuple(notes))
 
     def rearranged(self) -> bool:
         return self._tree(self._last_read) != self._surveyed

@@ -125,7 +125,7 @@ class Pilot:
         read = self.device.read()
         self._release_foreign(read)
         if self.device.rearranged():
-            self.restore("the device's queues were rearranged; starting afresh")
+            self.restore("the device is not as it was found; starting afresh")
             self.start()
             return
         survey, guard = self.survey, self._guard
