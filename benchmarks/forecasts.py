@@ -1,4 +1,4 @@
-"""The tables of docs/forecasts.md: backtests of the four public logs. About two minutes."""
+"""The tables of docs/forecasts.md: backtests of the four public logs. A minute or two."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -29,15 +29,16 @@ HALF_LIVES = ("7d", "15d", "30d", "60d", "120d", "240d", "none", "auto")
 
 
 @cache
-def at_median_budget(log: str, half_life: str) -> Backtest:
+def at_median_budget(log: str, half_life: str, later_days: int = 0) -> Backtest:
     """Backtest a log over 30-day periods, with its median downtime as the budget."""
     file, where = LOGS[log]
     keys = {"where": where, "half_life": half_life}
     survey = sla.fit(path := SHARED / "data" / "outages" / file, **keys)
-    edges = np.arange(survey.since.timestamp(), survey.until.timestamp() + 1, 30 * 86_400)
+    first = survey.since.timestamp() + later_days * 86_400
+    edges = np.arange(first, survey.until.timestamp() + 1, 30 * 86_400)
     budget = np.median(np.diff(survey.timeline.minutes_by(edges)))
     scenario = {
-        "contract": {"period": "30d", "budget": f"{budget}min", "penalty": "1/min"},
+        "contract": {"period": "30d", "start": first, "budget": f"{budget}min", "penalty": "1/min"},
         "review": "1d",
         "operators": [{"name": log, "history": {"file": path, **keys}}],
     }
@@ -106,6 +107,9 @@ def main() -> None:
     held_out = pooled(at_median_budget(log, half_life) for log, half_life in chosen.items())
     scored: dict[str, Scores] = {log: at_median_budget(log, "auto") for log in LOGS}
     scored |= {"Pooled": together, "Pooled, each log held out": held_out}
+    for days in (10, 20):
+        shifted = (at_median_budget(log, "auto", days) for log in POOLED)
+        scored[f"Pooled, periods begun {days} days later"] = pooled(shifted)
     _print(
         (
             "Log",
@@ -130,7 +134,6 @@ def main() -> None:
     _print(*backtest_text.calibration(together))
     github = github_by_default()
     _print(*backtest_text.costs(github))
-    print({year.year: year.periods for year in github.years})
 
 
 if __name__ == "__main__":

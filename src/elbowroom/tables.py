@@ -237,7 +237,7 @@ def _read_parquet(path: files.StrPath, content: bytes) -> Table:
 
 
 def _fields(records: list[dict[str, Any]], prefix: str = "") -> Iterator[pl.Series]:
-    """Yield records' fields as columns; those of an inner object are named like `fields.created`."""
+    """Yield records' fields as columns; an inner object's are named like `fields.created`."""
     names = dict.fromkeys(itertools.chain.from_iterable(records))
     for name in itertools.islice(names, MAX_COLUMNS + 1):
         values = list(map(dict.get, records, itertools.repeat(name)))

@@ -6,6 +6,7 @@ from scipy import stats
 
 from elbowroom import InputError, sla
 from elbowroom.sla.history import doubt
+from elbowroom.sla.resolving import fits_of
 from elbowroom.sla.solver import solve
 
 
@@ -31,6 +32,21 @@ def test_a_long_steady_log_leaves_little_doubt(logged):
     low, high = plan.uncertainty.outlook.cost_range
     assert 0.93 * high < low < plan.optimal.expected_cost < high
     assert plan.uncertainty.contradiction is None
+
+
+def test_the_range_on_cost_usually_holds_the_truth(logged):
+    repair = {"distribution": "lognormal", "mean": "12min", "sd": "15min"}
+    known = [{"name": "only", "cost": 0, "mttf": "10d", "repair": repair}]
+    truth = solve(logged([1, 2], 1, known).model).evaluation.expected_cost
+    generator, held = np.random.default_rng(0), []
+    for _ in range(60):
+        days = generator.uniform(0, 180, generator.poisson(18))
+        scenario = logged(days, generator.lognormal(2.014, 0.97, len(days)), [], until="180d")
+        ahead = doubt.doubts(
+            scenario, fits_of(scenario)["web"], sla.Policy.always(scenario.model, 0)
+        )
+        held.append(ahead.outlook.cost_range[0] < truth < ahead.outlook.cost_range[1])
+    assert 0.85 <= np.mean(held) < 1
 
 
 def test_the_uncertain_rate_gives_the_negative_binomial_chance(logged):

@@ -66,6 +66,7 @@ def backfilled(program, free_port, tmp_path_factory):
         "probe": {minute: int(minute not in DOWN_MINUTES) for minute in range(43_200)},
         "patchy": {minute: 1 for minute in range(150) if not 60 <= minute < 90},
         "errors": dict(enumerate([0, "NaN", 0.003])),
+        "trickle": dict.fromkeys(range(300), 0.0012),
         "latency": {0: 250},
         'pair{n="1"}': {0: 1},
         'pair{n="2"}': {0: 1},
@@ -128,6 +129,11 @@ def test_of_three_error_ratios_the_nan_is_unknown_and_the_rest_count(read):
         read("errors", 3)
     reading = read("errors", 3, kind="errors")
     assert (reading.downtime_minutes, reading.unknown_minutes) == (pytest.approx(0.003), 1)
+
+
+def test_a_steady_trickle_of_errors_is_expected_to_go_on(read):
+    reading = read("trickle", 300, kind="errors")
+    assert reading.remaining_minutes > 42 and reading.breach_probability == 1
 
 
 @pytest.mark.parametrize(

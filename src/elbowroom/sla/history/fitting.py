@@ -11,7 +11,7 @@ from elbowroom.sla.history.log import Log, read_log
 from elbowroom.sla.history.outages import Outages
 from elbowroom.sla.history.rates import Fit, fit_outages
 from elbowroom.sla.history.spec import History
-from elbowroom.sla.instants import show_time
+from elbowroom.sla.instants import local_time, show_time
 
 
 def fitted_window(log: Log) -> tuple[float, float]:
@@ -64,7 +64,10 @@ def fit_so_far(log: Log, calendar: Calendar, at: float, recent: Outages, seen: O
     if log.history.window[1] <= at:
         return _with_outages(fit_log(log, calendar, at), log)
     since, until = fitted_window(log)
-    until = max(min(until, at), since)
+    if at <= since:
+        moment = show_time(local_time(at))
+        raise InputError(f"{log.history.file}: has no history before {moment}; ask about later")
+    until = min(until, at)
     past, seen = log.closed().counted(calendar).clip(since, until), seen.clip(until, at)
     recent = recent.counted(calendar).clip(until, at)
     starts, ends = (until + 60 * seen.minutes_by(times) for times in (recent.starts, recent.ends))

@@ -107,13 +107,14 @@ def coarsened(model: Model, elapsed_minutes: float, steps: int) -> Model:
     """Return the model with only every k-th review, so that about `steps` of them are left.
 
     Many modes get fewer. A step stays within the shortest lead time or term, which it would
-    otherwise lengthen.
+    otherwise lengthen, as far as `FINE_STEPS` allows.
     """
     holds = [
         hold for mode in model.operator.modes for hold in (mode.lead_minutes, mode.term_minutes)
     ]
     steps = max(steps * 3 // max(len(model.operator.modes), 3), ROUGH_STEPS // 2)
-    step = min([(model.period_minutes - elapsed_minutes) / steps, *filter(None, holds)])
+    left = model.period_minutes - elapsed_minutes
+    step = max(min([left / steps, *filter(None, holds)]), left / FINE_STEPS)
     every = max(math.floor(step / model.review_minutes), 1)
     return replace(model, review_minutes=every * model.review_minutes)
 

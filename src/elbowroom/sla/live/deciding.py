@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom.errors import InputError, suggest
 from elbowroom.sla.history import forecast
-from elbowroom.sla.history.forecast import NO_EXTRA, Extra
+from elbowroom.sla.history.forecast import Extra
 from elbowroom.sla.history.outages import Outages
 from elbowroom.sla.history.rates import Fit
 from elbowroom.sla.instants import local_time
@@ -35,6 +35,8 @@ class Situation(NamedTuple):
     """By operator name, for those that lean on a log."""
     gaps: Outages | None = None
     """The times in the period that nobody observed."""
+    trickle: float = 0.0
+    """A steady share of errors, which spends budget whatever the mode."""
     notes: tuple[str, ...] = ()
 
 
@@ -123,10 +125,11 @@ def _starts(
 
 
 def _extra(scenario: Scenario, model: Model, start: Start, now: Situation) -> Extra:
-    extra, mode = NO_EXTRA, model.operator.modes[now.mode]
-    opened = now.at - start.elapsed_minutes * 60
-    if now.gaps and (unseen := now.gaps.clip(opened, now.at).downtime_minutes):
-        extra = forecast.unseen(model, mode, unseen)
+    mode, opened = model.operator.modes[now.mode], now.at - start.elapsed_minutes * 60
+    unseen = now.gaps.clip(opened, now.at).downtime_minutes if now.gaps else 0.0
+    extra = Extra(np.array([now.trickle * (model.period_minutes - start.elapsed_minutes + unseen)]))
+    if unseen:
+        extra = extra.plus(forecast.unseen(model, mode, unseen))
     if now.down_since is not None:
         age = max(now.outages.clip(now.down_since, now.at).downtime_minutes, 1e-3)
         rest = forecast.rest_of_outage(model, start, mode.repair, age)
@@ -142,7 +145,7 @@ def _solve(model: Model, start: Start) -> tuple[Solver, Solution]:
 
 
 def _changes(
-    policy: Policy, state: Start, mode: int, opened: float, zone: str
+    policy: Policy, state: Start, mode: int, unbooked: float, opened: float, zone: str
 ) -> tuple[Change, ...]:
     """Find the next other choice along downtime, and along time."""
     model, changes = policy.model, []
@@ -150,7 +153,9 @@ def _changes(
     names, choices = model.operator.mode_names, policy.cells[:, mode]
     if len(later := np.flatnonzero(choices[review, place + 1 :] != mode) + place):
         changes.append(
-            Change(names[choices[review, later[0] + 1]], float(policy.edges[later[0]]), None)
+            Change(
+                names[choices[review, later[0] + 1]], float(policy.edges[later[0]]) - unbooked, None
+            )
         )
     if len(later := np.flatnonzero(choices[review + 1 :, place] != mode) + review + 1):
         when = local_time(opened + model.times[later[0]] * 60, zone)
@@ -194,6 +199,8 @@ def decide(
     opened = now.at - start.elapsed_minutes * 60
     closes = now.at + (model.period_minutes - reported.elapsed_minutes) * 60
     waiting = float(solution.choice_costs[now.mode] - solution.choice_costs[mode])
+    # A mark is read against the account, which lacks the gaps and the trickle to come.
+    unbooked = (median.downtime_minutes - start.downtime_minutes) * (now.down_since is None)
     return Advice(
         **vars(account),
         **vars(ahead),
@@ -202,7 +209,7 @@ def decide(
         mode=model.operator.mode_names[mode],
         waiting_cost=waiting,
         staying_cost=max(staying, waiting),
-        changes=_changes(solution.policy, median, mode, opened, contract.timezone),
+        changes=_changes(solution.policy, median, mode, unbooked, opened, contract.timezone),
         forecast_end=local_time(closes, contract.timezone),
         notes=(*now.notes, *_buying_notes(model, now.mode, mode)),
     )

@@ -67,6 +67,11 @@ class Store:
         with self._open() as database:
             database.executemany("INSERT OR REPLACE INTO samples VALUES (?, ?)", rows.tolist())
 
+    def mean(self) -> float | None:
+        """Return the mean of all the values, if there are any."""
+        with self._open() as database:
+            return database.execute("SELECT avg(value) FROM samples").fetchone()[0]
+
     def read(self, since: float, until: float) -> NDArray[np.float64]:
         """Return the rows of (time, value) after `since` and up to `until`, in order."""
         with self._open() as database:

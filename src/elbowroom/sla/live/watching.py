@@ -19,7 +19,7 @@ from elbowroom.errors import InputError, OperationError
 from elbowroom.sla.history import uncertainty
 from elbowroom.sla.history.fitting import fit_so_far
 from elbowroom.sla.history.log import read_log
-from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.history.outages import Floats, Outages
 from elbowroom.sla.history.rates import Fit
 from elbowroom.sla.instants import option_time
 from elbowroom.sla.live.account import anchored
@@ -53,6 +53,14 @@ class Reading(Advice):
     stale: bool
     error: str | None
     """Why this poll failed, if it did."""
+
+
+def _trickle(times: Floats, levels: Floats) -> float:
+    """Return the usual share of errors outside outages: the median of the hours' means."""
+    calm = levels < 0.5
+    hours = np.unique(times[calm] // 3600, return_inverse=True)[1]
+    means = np.bincount(hours, levels[calm]) / np.bincount(hours)
+    return float(np.median(means)) if calm.any() else 0.0
 
 
 class Watcher:
@@ -90,6 +98,15 @@ class Watcher:
         if mode_query and (name := self._server.label(mode_query, "mode", at)):
             self._mode = mode_index(self._scenario.operators[0], name)
 
+    def _settle_kind(self) -> None:
+        if self._kind is None and (mean := self._store.mean()) is not None:
+            if mean < 0.5:
+                raise InputError(
+                    "--query: mostly near 0, like a ratio of errors. If it is one give "
+                    "--kind errors, and if the service really was down, --kind up"
+                )
+            self._kind = "up"
+
     def _fit(self, at: float, outages: Outages, seen: Outages) -> Fit | None:
         if self._log is None:
             return None
@@ -103,13 +120,7 @@ class Watcher:
         if self._log:
             since = min(since, at - min(_FITTED_SECONDS, MAX_SAMPLES * step))
         times, values = np.clip(self._store.read(since, at), 0, [np.inf, 1]).T
-        if self._kind is None and len(values):
-            if values.mean() < 0.5:
-                raise InputError(
-                    "--query: mostly near 0, like a ratio of errors. If it is one give "
-                    "--kind errors, and if the service really was down, --kind up"
-                )
-            self._kind = "up"
+        self._settle_kind()
         levels = values if self._kind == "errors" else 1 - values
         outages, seen = (Outages.merge(times - step, times, each) for each in (levels, 1.0))
         opened = self._scenario.contract.bounds(at)[0]
@@ -124,7 +135,9 @@ class Watcher:
         fits = {self._scenario.operators[0].name: fit} if fit else {}
         if stale:
             notes.append("The query has given no sample lately, so the present state is unknown.")
-        situation = Situation(at, outages, began, self._mode, fits, gaps, tuple(notes))
+        situation = Situation(
+            at, outages, began, self._mode, fits, gaps, _trickle(times, levels), (*notes,)
+        )
         return Reading(
             **vars(decide(self._scenario, situation)),
             coverage=1 - gaps.downtime_minutes * 60 / (at - opened) if at > opened else 1.0,
