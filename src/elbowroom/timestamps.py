@@ -17,6 +17,7 @@ Seconds = NDArray[np.float64]
 DateOrder = Literal["day-first", "month-first"]
 
 _NUMERIC = r"^[-+]?(\d*\.?\d+([eE][-+]?\d+)?|[\d\s']*,?\d+|[\d,]+\.\d*|[\d.]+,\d+)$"
+_PACKED_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
 _ISO = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
 _PARTS = (
     r"^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*[.,]? )?"
@@ -98,6 +99,7 @@ def _days(dates: pl.Series, formats: Sequence[str]) -> pl.Series:
 
 def _parts(text: pl.Series) -> pl.DataFrame:
     tidy = text.str.to_uppercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
+    tidy = tidy.str.replace(r"^(\d{8})(\d{4,6})$", "${1}T${2}")
     date = pl.col("date").str.replace(r"(\d)(ST|ND|RD|TH)", "$1").str.replace("SEPT\\b", "SEP")
     parts = tidy.str.extract_groups(_PARTS).struct.unnest()
     return parts.with_columns(date.str.replace_all("[-/., ]+", " "))
@@ -172,8 +174,9 @@ def read_times(table: Table, names: Sequence[str], spelling: Spelling) -> list[S
             times[name] = _from_local(table, name, seconds, local, spelling.zone)
             continue
         texts[name] = text = table.values(name)
-        numeric = text.drop_nulls().head(99).str.contains(_NUMERIC)
-        if numeric.sum() > len(numeric) / 2:
+        head = text.drop_nulls().head(99)
+        packed = not spelling.unit and head.str.contains(_PACKED_DATE).all()
+        if head.str.contains(_NUMERIC).sum() > len(head) / 2 and not packed:
             times[name] = _from_numbers(table, name, spelling)
         else:
             worded[name] = text
@@ -216,5 +219,6 @@ def read_durations(table: Table, name: str, unit: str | None) -> Seconds:
         lengths = {typed: _typed_duration(typed) for typed in words.unique()}
         seconds[worded] = words.replace_strict(lengths, return_dtype=pl.Float64).to_numpy()
     unread = worded & np.isnan(seconds)
+    unread |= seconds > _YEAR_2200
     table.refuse(unread, name, "is no duration; write it like 90min or 01:30:00")
     return seconds

@@ -1,6 +1,8 @@
 import json
+from datetime import date, time
 
 import numpy as np
+import polars as pl
 import pytest
 
 from elbowroom import InputError, sla
@@ -59,6 +61,17 @@ def test_untidy_files_and_durations_give_the_clean_result(log):
     assert {(fit.outages, fit.downtime_minutes, fit.mttf_minutes) for fit in fits} == {
         (2, 50, 9040)
     }
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_dates_and_times_may_stand_in_separate_columns(tmp_path, suffix):
+    days, path = [date(2026, 3, 2), date(2026, 3, 9)], tmp_path / f"log.{suffix}"
+    rows = pl.DataFrame(
+        {"Date": days, "Start time": [time(10)] * 2, "End time": [time(10, 20)] * 2}
+    )
+    rows.write_csv(path) if suffix == "csv" else rows.write_excel(path)
+    fit = sla.fit(path)
+    assert (fit.outages, fit.downtime_minutes, fit.since.day) == (2, 40, 2)
 
 
 def test_an_old_statuspage_incident_starts_when_it_was_created(log):

@@ -88,6 +88,13 @@ def test_an_open_incident_is_down_until_the_time_asked_about(advise):
     assert advise("04-19 23:35,04-20 09:00").breach_probability == advice.breach_probability
 
 
+def test_a_google_feed_of_one_open_incident_has_no_end_at_all(scenario_file, tmp_path):
+    (feed := tmp_path / "feed.json").write_text(
+        '[{"begin": "2026-04-19T23:35Z", "status_impact": "X"}]'
+    )
+    assert sla.advise(sla.load(scenario_file()), feed, at="2026-04-20").downtime_minutes == 25
+
+
 def test_an_outage_in_progress_may_spend_what_is_left(advise):
     operator = only({"distribution": "exponential", "mean": "20min"}, mttf="1000y")
     advice = advise("04-19 23:35,", operator=operator)

@@ -111,6 +111,18 @@ def test_an_outage_in_progress_is_seen(read):
     assert (reading.down, reading.downtime_minutes) == (True, 5)
 
 
+def test_what_it_sees_extends_the_history_and_is_kept_by_default(
+    cli, backfilled, scenario_file, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    (tmp_path / "old.csv").write_text("start,minutes\n2025-01-01,10\n2025-06-01,10\n")
+    scenario = scenario_file({"history": {"file": "old.csv"}, "modes": []})
+    options = ("--prometheus", backfilled.url, "--query", "probe", "--at", "2026-04-20")
+    reading = cli("sla", "watch", scenario, *options).json
+    assert reading["downtime_minutes"] == 27 and "only 4 outages" in reading["notes"][0]
+    assert len(list(tmp_path.glob("elbowroom/watch-*.sqlite"))) == 1
+
+
 def test_a_gap_is_neither_up_nor_down(read):
     reading = read("patchy", 150, mode_query="running")
     assert (reading.downtime_minutes, reading.unknown_minutes, reading.stale) == (0, 30, False)

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ _WORDS = {
     "duration": {"duration", "minutes", "length"},
 }
 _STAND_INS = ("created_at", "created")  # a ticket can be opened hours after the outage began
+_TIME_OF_DAY = r"^(?:1899-12-3[01] )?(\d?\d:\d\d)"  # a workbook puts it on its day zero
 _IMPACTS = ("impact", "status_impact", "severity", "priority")
 _BOUNDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
@@ -88,13 +90,25 @@ def _columns(table: Table, history: History) -> tuple[str, str | None, str | Non
     start = history.start or _guess(table, "start")
     end = None if history.duration else history.end or _guess(table, "end")
     duration = None if end else history.duration or _guess(table, "duration")
-    if not start or not (end or duration):
+    # JSON leaves out the end of an open incident, so a feed of only such has no column for it.
+    all_open = len(table.names) == 1 or (table.find("begin") and table.find("status_impact"))
+    if not start or not (end or duration or all_open):
         options = "--end or --duration (`end:`, `duration:`)" if start else "--start (`start:`)"
         raise InputError(
             f"{table.path}: no column of {'end' if start else 'start'} times; name it with "
             f"{options}. The columns are {', '.join(filter(None, table.names[:30]))}"
         )
     return start, end, duration
+
+
+def _with_date(table: Table, name: str) -> Table:
+    """Join a column of times of day, such as `Start time`, to its `Start date` or `Date`."""
+    dates = table.find(key(name).removesuffix("time") + "date", "date")
+    if not dates or not table.values(name).head(99).str.contains(_TIME_OF_DAY).any():
+        return table
+    clock = table.values(name).str.replace(_TIME_OF_DAY, "$1")
+    joined = table.values(dates).str.strip_suffix(" 00:00:00") + " " + clock
+    return replace(table, cells=table.cells.with_columns(joined.alias(table.column(name).name)))
 
 
 def _times(table: Table, history: History, notes: list[str]) -> tuple[Table, Floats, Floats]:
@@ -104,7 +118,9 @@ def _times(table: Table, history: History, notes: list[str]) -> tuple[Table, Flo
     if label.str.contains(r"(?i)^\s*(grand )?(total|sum)s?:?\s*$").any():
         table = table.keep(table.rows != table.rows[-1])
     spelling = Spelling(history.timezone, history.unit, history.dates)
-    starts, *rest = read_times(table, [start, end] if end else [start], spelling)
+    names = [start, end] if end else [start]
+    table = reduce(_with_date, names, table)
+    starts, *rest = read_times(table, names, spelling)
     if key(start) == "started_at" and np.isnan(starts).any() and table.find("created_at"):
         # Statuspage's older incidents have no other start.
         starts = np.where(np.isnan(starts), read_times(table, ["created_at"], spelling)[0], starts)
@@ -113,7 +129,7 @@ def _times(table: Table, history: History, notes: list[str]) -> tuple[Table, Flo
         if not history.unit and key(duration) in _USUAL["duration"][:2]:
             notes.append(f"Bare numbers in {duration} are seconds; --unit (`unit:`) changes that.")
     else:
-        ends = rest[0]
+        ends = rest[0] if end else np.full(len(table), np.nan)
     return table, starts, ends
 
 
@@ -213,7 +229,7 @@ def read_log(history: History, optional: Collection[str] = (), own: Filter | Non
     start, end, duration = _columns(table, history)
     table.refuse(np.isnan(starts), start, "is no start time; fill it in or remove the row")
     table.refuse(
-        ends < starts, end or duration or "", "ends before the start; mend or remove the row"
+        ends < starts, end or duration or start, "ends before the start; mend or remove the row"
     )
     levels = _levels(table, history)
     if not history.where and not history.severity:

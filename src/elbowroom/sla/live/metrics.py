@@ -1,5 +1,6 @@
 """Serving a watcher's latest reading as Prometheus metrics."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -81,6 +82,9 @@ def serving(listen: str, service: str, modes: list[str]) -> Iterator[Callable[["
         server, _ = start_http_server(int(address[2]), address[1] or "127.0.0.1", registry)
     except (OSError, UnicodeError) as error:
         raise InputError(f"--listen: cannot serve on {listen} ({error}); choose another") from None
+    logging.getLogger("elbowroom").info(
+        "Serving /metrics on %s, port %s", *server.server_address[:2]
+    )
     try:
         yield latest.publish
     finally:

@@ -208,7 +208,7 @@ def watch(
         publish = stack.enter_context(
             serving(listen, operator.name, [each.name for each in operator.modes])
         )
-        log.info("Serving http://%s/metrics; samples are kept in %s", listen, store.path)
+        log.info("Samples are kept in %s", store.path)
         running = False
         while True:
             moment, error = int(time.time() // seconds) * seconds, None
