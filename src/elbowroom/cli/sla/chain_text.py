@@ -49,6 +49,8 @@ def print_plan(plan: "ChainPlan") -> None:
     header, rows, words = chain_tables.runbook(plan)
     if rows:
         output.print_table(header, rows[:_MOST_RULES], words)
+        for caveat in chain_tables.switching_caveat(plan.optimal.policy):
+            output.say(caveat)
     if len(rows) > _MOST_RULES:
         output.say("The other operators' modes are in --report and --json.")
     print_exposure(plan.exposure)

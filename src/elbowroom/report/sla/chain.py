@@ -1,11 +1,10 @@
 """The pages of a chain: its plan, and the term sheet of `sla negotiate`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from elbowroom.report import frame
 from elbowroom.report.frame import Block, Bullets, Chart, Page, Table
@@ -47,24 +46,33 @@ def _comparison(named: Mapping[str, Arrangement]) -> Chart:
         return frame.chart(figure, "The expected cost of each, and its parts.")
 
 
+def _map_row(policy: ChainPolicy, members: Sequence[int]) -> Chart:
+    """Draw side by side some operators whose modes have the same names."""
+    model, named = policy.model, [policy.table_of(index) for index in members]
+    with frame.drawing() as figure:
+        panels = figure.subplots(1, len(named), sharey=True, squeeze=False)[0]
+        for axes, table in zip(panels, named, strict=True):
+            policy_map.draw_policy(axes, table, 0, 1.3 * model.penalty.thresholds[0] or 1.0)
+            axes.set_title(table.model.operator.name, fontsize=10)
+        policy_map.add_legend(figure, named[0])
+        return frame.chart(
+            figure, f"The mode to choose, by time and {tables.read_downtime(policy)}."
+        )
+
+
 def _maps(policy: ChainPolicy) -> list[Block]:
-    model = policy.model
-    choosing = [index for index, each in enumerate(model.operators) if len(each.modes) > 1]
-    if not (shown := choosing[:_MOST_MAPS]):
-        return []
-    columns = min(len(shown), _MAPS_A_ROW)
-    rows, most = -(-len(shown) // columns), 1.3 * model.penalty.thresholds[0] or 1.0
-    with frame.drawing(3.4 * rows) as figure:
-        panels = figure.subfigures(rows, columns, squeeze=False).flat
-        for panel, index in zip(panels, shown, strict=False):
-            table, axes = policy.table_of(index), panel.subplots()
-            policy_map.draw_policy(axes, table, 0, most)
-            axes.set_title(model.operators[index].name, fontsize=10)
-            policy_map.add_legend(cast(Figure, panel), table)
-        some = f" of the first {len(shown)} operators" if shown != choosing else ""
-        return [
-            frame.chart(figure, f"The modes{some}, by time and downtime, from the opening modes.")
-        ]
+    operators, alike = policy.model.operators, defaultdict(list)
+    choosing = [index for index, each in enumerate(operators) if len(each.modes) > 1]
+    for index in choosing[:_MOST_MAPS]:
+        alike[operators[index].mode_names].append(index)
+    blocks: list[Block] = [
+        _map_row(policy, members[first : first + _MAPS_A_ROW])
+        for members in alike.values()
+        for first in range(0, len(members), _MAPS_A_ROW)
+    ]
+    if len(choosing) > _MOST_MAPS:
+        blocks.append(f"These are the first {_MOST_MAPS} of the {len(choosing)} with a choice.")
+    return blocks + tables.switching_caveat(policy)
 
 
 def _price_curves(result: Negotiation) -> Chart:
@@ -79,7 +87,7 @@ def _price_curves(result: Negotiation) -> Chart:
             curve = [market.values.price(elapsed, each, market.unit_minutes) for each in used]
             axes.plot(lefts / unit_minutes, curve, label=f"{clock} {elapsed / clock_minutes:g}")
         # Just short of a credit a minute is worth nearly all of it, which would flatten the rest.
-        usual = max(np.quantile(line.get_ydata(), 0.9) for line in axes.lines)
+        usual = max(np.quantile(np.asarray(line.get_ydata()), 0.9) for line in axes.lines)
         top = min(3 * usual, axes.get_ylim()[1]) or 1
         axes.set(xlabel=f"budget left ({unit})", ylabel="price of a minute", ylim=(0, top))
         axes.yaxis.set_major_formatter(lambda amount, _: show_money(amount))
@@ -141,8 +149,9 @@ def _clauses(result: Negotiation) -> Bullets:
             f"Penalties. The fund pays the customer, {money(pooled.expected_penalty)} a period on "
             f"average. The promise is missed in {show_share(pooled.breach_probability)} of "
             "periods, so the fund must carry a balance.",
-            f"If control cannot be shared: keep the opening budgets and trade unused minutes {lots}"
-            f"{fee}, at the prices below. That costs {money(named['trading'].expected_cost)}.",
+            f"If accounts are to stay apart: keep the opening budgets and trade unused minutes "
+            f"{lots}{fee}, at the prices below. That costs "
+            f"{money(named['trading'].expected_cost)}.",
             "If nothing can be traded: adopt the best split. That costs "
             f"{money(named['best-split'].expected_cost)}.",
         ]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from elbowroom.sla.chain.arrangements import Arrangement
     from elbowroom.sla.chain.negotiation import Negotiation
     from elbowroom.sla.chain.planning import ChainPlan
+    from elbowroom.sla.chain.policy import ChainPolicy
     from elbowroom.sla.chain.suppliers import Exposure
 
 BETTER_TERMS = {
@@ -73,8 +74,22 @@ def runbook(plan: "ChainPlan") -> Cells:
         shown = [first.mode, *later[:_MOST_BANDS], *["..."] * (len(later) > _MOST_BANDS)]
         if name in choosing:
             rows.append([name, show_minutes(elapsed) if elapsed else "the start", "; ".join(shown)])
-    whose = "own" if plan.optimal.policy.joint_modes is None else "the customer's"
-    return ["Operator", "At", f"Mode, by {whose} downtime so far"], rows, 3
+    return ["Operator", "At", f"Mode, by {read_downtime(plan.optimal.policy)}"], rows, 3
+
+
+def read_downtime(policy: "ChainPolicy") -> str:
+    """Say whose downtime a policy goes by."""
+    return f"""{"its own" if policy.joint_modes is None else "the customer's"} downtime so far"""
+
+
+def switching_caveat(policy: "ChainPolicy") -> list[str]:
+    """Warn, where it matters, that what is shown is not the whole policy."""
+    if not any(each.switch_cost for each in policy.model.operators):
+        return []
+    return [
+        "Changes are charged for, so a choice also depends on the modes in force. These are the "
+        "choices from the opening modes; `sla advise` gives those from any others."
+    ]
 
 
 def settlement(result: "Negotiation") -> Cells:

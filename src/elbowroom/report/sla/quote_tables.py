@@ -44,9 +44,12 @@ def findings(quote: "Quote") -> list[str]:
     if best and best.availability == quote.availability:
         lines.append("No target here suits both sides better than the contract's own.")
     elif best:
+        risk = next(
+            o.breach_probability for o in quote.offers if o.availability == best.availability
+        )
         lines.append(
             f"{show_availability(best.availability)} suits both sides best: together they gain "
-            f"{money(best.gain)} a period."
+            f"{money(best.gain)} a period. Its chance of a breach is {show_share(risk)}."
         )
         if best.lowest_fee is not None:
             now = "its break-even fee" if quote.fee is None else f"a fee of {money(quote.fee)}"

@@ -75,7 +75,9 @@ def method_notes(arranger: Arranger, pooled: Arrangement) -> Iterator[str]:
     if pooled.exact:
         return
     model, listed = arranger.model, len(arranger.pool.joint_modes)
-    reason = "outages are long enough to overlap"
+    reason = (
+        "outages overlap" if arranger.pool.refined else "outages are too many to follow exactly"
+    )
     if joint.has_delays(model):
         reason = "lead times and minimum terms make the exact problem too large"
     elif listed < joint.count_joint_modes(model):

@@ -24,6 +24,7 @@ BRIEF = 0.01
 
 _MOST_JOINT_REVIEWS = 300_000  # reviews times joint modes
 _MOST_FIXED = 8
+_MOST_STEPS = 1024
 _MOST_BOUND_STEPS = 512
 
 
@@ -36,6 +37,8 @@ class Pool:
     evaluation: Evaluation
     fixed: tuple[Evaluation, ...] = field(repr=False)
     """Of keeping to each joint mode."""
+    refined: bool
+    """Whether every joint mode was weighed, on a lattice that has been checked."""
 
     @property
     def policy(self) -> ChainPolicy:
@@ -44,9 +47,9 @@ class Pool:
 
     @property
     def complete(self) -> bool:
-        """Whether every joint mode was considered, and outages seldom overlap."""
+        """Whether it was `refined`, and outages seldom overlap."""
         brief = self.evaluation.expected_downtime_minutes < BRIEF * self.model.period_minutes
-        return brief and len(self.joint_modes) == joint.count_joint_modes(self.model)
+        return brief and self.refined
 
     @property
     def exact(self) -> bool:
@@ -59,7 +62,7 @@ class Pool:
         if self.complete:
             return self.evaluation.expected_cost
         # A lattice errs upward, by at most twice what halving its step takes off.
-        steps = min(_resolution(self.evaluation.policy.model), _MOST_BOUND_STEPS)
+        steps = min(resolution_for(self.evaluation.policy.model), _MOST_BOUND_STEPS)
         coarse, fine = (
             Separable(self.model, PERIOD_START, n, True).cost() for n in (steps // 2, steps)
         )
@@ -99,15 +102,25 @@ def joint_modes_for(
     return shortlist(Separable(model, start), wanted, SHORTLISTED)
 
 
-def _resolution(posed: Model) -> int:
-    """Return a lattice's steps to the first threshold that make a mean outage a few steps long."""
-    outage = max(mode.repair.mean_minutes for mode in posed.operator.modes) or 1.0
-    return 64 * int(np.clip(posed.penalty.thresholds[0] / outage / 16, 2, 16))
+def _steps_wanted(posed: Model) -> float:
+    """Return the steps to the first threshold that make a mean outage four steps long.
+
+    A threshold that no mode comes near needs none.
+    """
+    modes, first = posed.operator.modes, posed.penalty.thresholds[0]
+    outage = max(mode.repair.mean_minutes for mode in modes) or 1.0
+    usual = posed.period_minutes * max(mode.unavailability for mode in modes)
+    return 4 * first / outage if first < 3 * usual else 0.0
+
+
+def resolution_for(posed: Model) -> int:
+    """Return the resolution for a single pass of the solver."""
+    return 64 * int(np.clip(_steps_wanted(posed), 128, _MOST_STEPS) // 64)
 
 
 def _solve_once(posed: Model) -> Optimum:
     """Solve without refinement, for a policy whose cost will be simulated."""
-    solver = Solver(posed, resolution=_resolution(posed))
+    solver = Solver(posed, resolution=resolution_for(posed))
     solution, modes = solver.optimise(), range(len(posed.operator.modes))
     fixed = tuple(solver.evaluate(Policy.always(posed, mode)) for mode in modes)
     return Optimum(solver, solution, solver.evaluate(solution.policy), fixed, math.nan)
@@ -118,11 +131,12 @@ def pool(model: Model, *, delays: bool = False, max_breach: float | None = None)
     joint_modes = joint_modes_for(model)
     posed = joint.joint_model(model, joint_modes, delays)
     every = len(joint_modes) == joint.count_joint_modes(model)
-    optimum = solve(posed) if every else _solve_once(posed)
+    refined = every and _steps_wanted(posed) <= _MOST_STEPS
+    optimum = solve(posed) if refined else _solve_once(posed)
     best = min(optimum.evaluation, *optimum.fixed, key=lambda each: each.expected_cost)
     if max_breach is not None and best.breach_probability > max_breach:
         best = risk.cheapest_within(optimum, max_breach, optimum.fixed)
-    return Pool(model, joint_modes, best, optimum.fixed)
+    return Pool(model, joint_modes, best, optimum.fixed, refined)
 
 
 def quick_solver(model: Model, most_reviews: int) -> Solver:
@@ -130,4 +144,4 @@ def quick_solver(model: Model, most_reviews: int) -> Solver:
     model = coarsened(model, most_reviews)
     if len(model.operators) > 1:
         model = joint.joint_model(model, joint_modes_for(model))
-    return Solver(model, resolution=_resolution(model))
+    return Solver(model, resolution=resolution_for(model))

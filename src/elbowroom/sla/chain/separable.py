@@ -24,6 +24,7 @@ Integers = NDArray[np.int64]
 _GROWTH = 1.03  # of the spacing of points past the first threshold
 _MOST_CELLS_CROSSED = 2000  # in a period, which bounds the number of steps in time
 _LEAST_STEPS = 64
+_LEAST_SCALE = 0.05
 _NEGLIGIBLE_SHARE = 1e-6
 
 
@@ -90,34 +91,46 @@ def _points(thresholds: Floats, most_downtime: float, resolution: int) -> Floats
     return np.array(points)
 
 
-def _rows(mode: ModeModel, points: Floats, rate: float) -> Floats:
-    """Return `[cells ahead, point]`: the failure rate times the mean repair time in that cell."""
-    reach = points[1] * 1.3 ** np.arange(100)
-    whole = mode.repair.limited_mean(reach) >= mode.repair.mean_minutes * (1 - _NEGLIGIBLE_SHARE)
-    cells = min(int(np.searchsorted(points, reach[whole.argmax()])), len(points) - 1)
-    ends = np.minimum(np.arange(cells + 1)[:, None] + np.arange(len(points)), len(points) - 1)
-    return rate * np.diff(mode.repair.limited_mean(points[ends] - points), axis=0)
+class _Jumps(NamedTuple):
+    """Instant outages that stand for a mode's."""
+
+    mode: ModeModel
+    rate: float
+    scale: float
+    """Of the repair times."""
+
+    @property
+    def downtime(self) -> float:
+        return self.rate * self.scale * self.mode.repair.mean_minutes
+
+    def rows(self, points: Floats) -> Floats:
+        """Return `[cells ahead, point]`: the rate times the mean repair time in that cell."""
+        repair, points, last = self.mode.repair, points / self.scale, len(points) - 1
+        reach = points[1] * 1.3 ** np.arange(100)
+        whole = repair.limited_mean(reach) >= repair.mean_minutes * (1 - _NEGLIGIBLE_SHARE)
+        cells = min(int(np.searchsorted(points, reach[whole.argmax()])), last)
+        ends = np.minimum(np.arange(cells + 1)[:, None] + np.arange(len(points)), last)
+        return self.rate * self.scale * np.diff(repair.limited_mean(points[ends] - points), axis=0)
 
 
-def _counted_rates(model: Model, left_minutes: float, cautious: bool) -> list[list[float]]:
-    """Return failure rates that allow for time spent down, the period's end and overlap.
+def _jumps(model: Model, left_minutes: float, cautious: bool) -> list[_Jumps]:
+    """Return jumps with the mean and variance that each mode adds to the customer's downtime.
 
-    Overlap is that of the safest modes or, if `cautious` about a lower bound, of the worst.
+    Time spent down, overlap and the period's end all lessen both. Overlap is that of the safest
+    modes or, if `cautious` about a lower bound, of the worst.
     """
     pick = max if cautious else min
     down = np.array([pick(m.unavailability for m in each.modes) for each in model.operators])
-    union = (1 - np.prod(1 - down)) / down.sum() if down.sum() > 1e-12 else 1.0
-    to_end = (np.arange(64) + 0.5) / 64 * left_minutes
-    return [
-        [
-            union
-            / (mode.mttf_minutes + mode.repair.mean_minutes)
-            * mode.repair.limited_mean(to_end).mean()
-            / (mode.repair.mean_minutes or 1.0)
-            for mode in each.modes
-        ]
-        for each in model.operators
-    ]
+    unhidden = (1 - np.prod(1 - down)) / down.sum() if down.sum() > 1e-12 else 1.0
+    to_end, found = (np.arange(64) + 0.5) / 64 * left_minutes, []
+    for mode in (mode for each in model.operators for mode in each.modes):
+        repair, up = mode.repair, 1 - mode.unavailability
+        uncut = (
+            repair.limited_mean(to_end).mean() / repair.mean_minutes if repair.mean_minutes else 1
+        )
+        scale = max(up**2 * unhidden**3 * uncut, _LEAST_SCALE)
+        found.append(_Jumps(mode, up * unhidden * uncut / mode.mttf_minutes / scale, scale))
+    return found
 
 
 class Separable:
@@ -132,20 +145,15 @@ class Separable:
     ) -> None:
         self.model, self.start = model, start
         self.left_minutes = model.period_minutes - start.elapsed_minutes
-        rates = _counted_rates(model, self.left_minutes, cautious)
-        pairs = [
-            pair
-            for operator, own in zip(model.operators, rates, strict=True)
-            for pair in zip(operator.modes, own, strict=True)
-        ]
-        first_mode = np.cumsum([0, *map(len, rates)])
-        downtimes = np.array([rate * mode.repair.mean_minutes for mode, rate in pairs])
+        jumps = _jumps(model, self.left_minutes, cautious)
+        first_mode = np.cumsum([0, *(len(each.modes) for each in model.operators)])
+        downtimes = np.array([each.downtime for each in jumps])
         most = np.maximum.reduceat(downtimes, first_mode[:-1]).sum() * self.left_minutes
         ahead = model.penalty.thresholds - start.downtime_minutes
         self.points = _points(np.minimum(ahead, model.period_minutes), most, resolution)
         """Downtimes added since the start."""
-        rows = [_rows(mode, self.points, rate) for mode, rate in pairs]
-        costs = [mode.cost_per_minute for mode, _ in pairs] + model.penalty.final_slope * downtimes
+        rows = [each.rows(self.points) for each in jumps]
+        costs = [j.mode.cost_per_minute for j in jumps] + model.penalty.final_slope * downtimes
         self.flows = Flows(
             first_mode,
             costs,

@@ -172,7 +172,7 @@ def settle(
     charges, notes = [], []
     for operator, log, outages, row in zip(scenario.operators, read, own, rows, strict=True):
         credit = _credit(operator.contract, log, since, until) if operator.contract else None
-        charges.append(Charge(operator.name, len(outages.each()[0]), *row, credit=credit))
+        charges.append(Charge(operator.name, len(outages.each()[0]), *(*row, credit)))
         said = list(log.notes)
         if operator.contract and credit is None:
             said.append("Its own contract has a period of another length, so no credit is shown.")

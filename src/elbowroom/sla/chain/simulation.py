@@ -16,6 +16,9 @@ from elbowroom.sla.penalty import Floats
 from elbowroom.sla.simulation import Simulation
 from elbowroom.sla.tally import tally
 
+WORK = 4e7
+"""Stops times operators, roughly, in a simulation that confirms or costs a plan."""
+
 _LEDGER_SEARCH = 1000  # periods, among which the first with a trade is shown
 
 
@@ -100,7 +103,7 @@ def affordable_periods(model: Model, every_review: bool = False) -> int:
         for each in model.operators
     )
     stops = 2 + failures + model.reviews * (every_review or has_delays(model) / 4)
-    return min(max(math.ceil(4e7 / stops / (6 + len(model.operators))), 100), 200_000)
+    return min(max(math.ceil(WORK / stops / (6 + len(model.operators))), 100), 200_000)
 
 
 def simulate_player(

@@ -91,7 +91,7 @@ def best_shares(model: Model) -> Floats:
             for parts in tries[index] - costs.keys():
                 solver = quick_solver(model.alone(index, parts / whole), _SEARCH_REVIEWS)
                 costs[parts] = solver.optimise().expected_cost
-        curves = [PchipInterpolator(*zip(*sorted(each.items()), strict=True)) for each in known]
+        curves = [PchipInterpolator(sorted(c), [c[parts] for parts in sorted(c)]) for c in known]
         deal = _cheapest_deal([curve(np.arange(whole + 1)) for curve in curves])
         near = 1 + 0.2 / turn**2 * np.array([-1, 1])
         tries = [set(np.minimum(parts * near, whole).round().astype(int)) for parts in deal]

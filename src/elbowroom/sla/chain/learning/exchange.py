@@ -73,7 +73,7 @@ def _trade(
     for buyer in range(count):
         wanted = _minutes(market, orders[buyer, BUY], -markets.unused(market, accounts, buyer))
         while wanted > 0:
-            seller = np.int64(orders[buyer, SELLER] - 1)
+            seller = orders[buyer, SELLER] - 1
             for other in range(count * (orders[buyer, SELLER] == ANYONE)):
                 if other != buyer and (seller < 0 or offers[other] > offers[seller]):
                     seller = other

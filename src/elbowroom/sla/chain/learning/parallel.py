@@ -71,7 +71,7 @@ class ChainParallelEnv(ParallelEnv):
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         episode, names = self._episode, self.agents
-        if missing := [name for name in names if np.shape(actions.get(name)) != (4,)]:
+        if missing := [name for name in names if np.shape(actions.get(name, ())) != (4,)]:
             raise InputError(f'action: give four whole numbers for "{missing[0]}"')
         orders = episode.checked([actions[name] for name in names], 4)
         costs = dict(zip(names, episode.step(orders).tolist(), strict=True))

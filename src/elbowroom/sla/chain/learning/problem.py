@@ -1,16 +1,18 @@
 """A chain prepared for `sla train`: one controller learns every operator's modes and trades."""
 
+import logging
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from elbowroom import units
 from elbowroom.errors import InputError
 from elbowroom.learn.network import Network
 from elbowroom.learn.settings import DQNSettings, PPOSettings, ReinforceSettings, Settings
 from elbowroom.learn.task import Actions, Agent, Observation, Step
 from elbowroom.sla.chain import prices
-from elbowroom.sla.chain.arrangements import FEW, Arranger
+from elbowroom.sla.chain.arrangements import FEW, Arrangement, Arranger
 from elbowroom.sla.chain.learning import view
 from elbowroom.sla.chain.learning.exchange import Exchange, Pace
 from elbowroom.sla.chain.learning.learned import Trader
@@ -26,6 +28,7 @@ from elbowroom.sla.penalty import Floats
 from elbowroom.sla.scenario import Scenario
 
 _BATCH = 1024
+_LEAST_FEE = 0.004  # of the cost scale, in training only; free trades would be made to and fro
 _GRADED_PERIODS = 32_768
 
 
@@ -65,7 +68,7 @@ def _cost_scale(model: Model, rates: list[list[float]]) -> float:
 
 
 class ChainProblem:
-    """The yardstick is the pooled optimum, which no way of trading can beat."""
+    """The yardstick is the pooled optimum or, with lots or fees, the planned way of trading."""
 
     def __init__(self, scenario: Scenario) -> None:
         if len(scenario.operators) > FEW:
@@ -88,38 +91,46 @@ class ChainProblem:
             raise InputError("algo: a chain has too many states for a table; use dqn or ppo")
         return {
             "dqn": DQNSettings(
-                steps=4_000_000, minibatch=1024, hidden=(32, 32), replay=200_000, final_epsilon=0.1
+                steps=8_000_000, minibatch=1024, hidden=(32, 32), replay=200_000, final_epsilon=0.1
             ),
             "reinforce": ReinforceSettings(steps=8_000_000, minibatch=4096, hidden=(32, 32)),
-            "ppo": PPOSettings(steps=4_000_000, minibatch=2048, hidden=(32, 32), gae_lambda=0.5),
+            "ppo": PPOSettings(
+                steps=4_000_000, minibatch=2048, hidden=(32, 32), gae_lambda=0.7, entropy=0.05
+            ),
         }[algorithm]
 
     def task(self, settings: Settings) -> TradingTask:
-        exchange = Exchange(self.model, self._market, _BATCH, Pace(self._hold, True, SCATTERED))
         rates = [[mode.cost_per_minute for mode in each.modes] for each in self.model.operators]
+        scale = _cost_scale(self.model, rates)
+        market = self._market._replace(fee=max(self._market.fee, _LEAST_FEE * scale))
+        exchange = Exchange(self.model, market, _BATCH, Pace(self._hold, True, SCATTERED))
         exchange.system.modes["cost"] -= [[min(each)] for each in rates]  # changes no choice
-        return TradingTask(exchange, _cost_scale(self.model, rates))
+        return TradingTask(exchange, scale)
+
+    @cached_property
+    def _yardstick(self) -> Arrangement:
+        arranger, market = self._arranger, self._market
+        best = arranger.pooled
+        if market.lot_minutes or market.fee:
+            best = arranger.trading_beside(best)
+        if not best.exact:
+            logging.getLogger("elbowroom").info(
+                "This chain's optimum is not known exactly. Regret is against the best planned "
+                f"policy; none costs less than {units.show_money(best.lower_bound or 0.0)}."
+            )
+        return best
 
     def grade(self, agent: Agent, settings: Settings) -> Grade:
-        """Cost an agent by how much more than the pool it pays in the same simulated periods."""
+        """Cost an agent by how much more than the yardstick it pays in the same periods."""
         assert isinstance(agent, Network)
-        trader, pooled = Trader(self.model, self._market, agent, self._hold), self._arranger.pooled
-        played = simulate_player(trader, min(pooled.simulated.periods, _GRADED_PERIODS))
-        cost, error = pooled.estimate(played.costs)
+        trader, best = Trader(self.model, self._market, agent, self._hold), self._yardstick
+        played = simulate_player(trader, min(best.simulated.periods, _GRADED_PERIODS))
+        cost, error = best.estimate(played.costs)
         return Grade(cost, played.breach_probability, trader, error)
 
     def optimum(self) -> Grade:
-        pooled = self._arranger.pooled
-        return Grade(
-            pooled.expected_cost, pooled.breach_probability, pooled.policy, pooled.standard_error
-        )
-
-    @cached_property
-    def _baselines(self) -> dict[str, float]:
-        found = self._arranger.splits | {
-            "trading": self._arranger.trading_beside(self._arranger.pooled)
-        }
-        return {name: each.expected_cost for name, each in found.items()}
+        best = self._yardstick
+        return Grade(best.expected_cost, best.breach_probability, None, best.standard_error)
 
     def baselines(self) -> dict[str, float]:
-        return self._baselines
+        return {name: each.expected_cost for name, each in self._arranger.splits.items()}

@@ -1,0 +1,100 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from elbowroom import sla
+from elbowroom.sla.chain import negotiation, sharing
+from elbowroom.sla.scenario import Scenario
+from tests.sla.builders import fixed, linear, mode
+from tests.sla.chain.chains import drawn, pair
+
+
+@pytest.mark.parametrize(
+    ("operators", "terms", "rule"),
+    [(3, {"credits": True}, "shapley"), (3, {"switch_cost": 200}, "nash"), (6, {}, "shapley")],
+)
+def test_settled_costs_sum_to_the_pool_and_nobody_pays_more_than_alone(operators, terms, rule):
+    result = sla.negotiate(drawn(operators, review="3d", **terms), rule=rule)
+    costs = {name: each.expected_cost for name, each in result.arrangements.items()}
+    parties = result.operators
+    assert costs["pooled"] <= costs["trading"] <= costs["best-split"] <= costs["equal-split"]
+    assert sum(each.settled_cost for each in parties) == pytest.approx(costs["pooled"])
+    assert sum(each.alone_cost for each in parties) == pytest.approx(costs["equal-split"])
+    assert sum(each.budget_minutes for each in parties) == pytest.approx(result.budget_minutes)
+    fund = sum(each.contribution for each in parties)
+    assert fund == pytest.approx(result.arrangements["pooled"].expected_penalty)
+    gains = [each.alone_cost - each.settled_cost for each in parties]
+    assert min(gains) > 0 and (np.ptp(gains) < 1e-6) == (rule == "nash")
+
+
+def _gloves(count):
+    """Operator 0 saves 6 with any other."""
+    groups = (g for n in range(1, count + 1) for g in itertools.combinations(range(count), n))
+    return {group: 6.0 * (0 in group and len(group) > 1) for group in groups}
+
+
+def test_the_shapley_value_of_the_glove_game_and_who_would_leave_it():
+    game = sharing.Game(_gloves(3), [], 3)
+    assert game.shapley() == pytest.approx([4, 1, 1])
+    every_order = sharing.Game(_gloves(3), list(itertools.permutations(range(3))), 3)
+    assert every_order.shapley() == pytest.approx([4, 1, 1])
+    leavers = negotiation._leavers(drawn(3).model, game, game.shapley(), np.full(3, 10.0))
+    assert {each.members for each in leavers} == {("op0", "op1"), ("op0", "op2")}
+    assert [each.saving for each in leavers] == pytest.approx([1, 1])
+
+
+def test_estimated_and_sampled_games_agree_with_the_solved_one(monkeypatch):
+    model, shares = drawn(4, review="12h").model, np.array([0.4, 0.3, 0.2, 0.1])
+    solved = sharing.game_of(model, shares, 1.0).shapley()
+    monkeypatch.setattr(sharing, "MOST_SOLVED", 0)
+    assert sharing.game_of(model, shares, 1.0).shapley() == pytest.approx(solved, abs=0.01)
+    monkeypatch.setattr(sharing, "MOST_COUNTED", 0)
+    sampled = sharing.game_of(model, shares, 1.0)
+    assert sampled.orders and sampled.shapley() == pytest.approx(solved, abs=0.02)
+
+
+def test_twins_settle_alike_and_the_opening_shares_set_the_costs_alone():
+    twin = pair().operators[0]
+    twins = pair().model_copy(update={"operators": (twin, twin.model_copy(update={"name": "b"}))})
+    first, second = sla.negotiate(twins).operators
+    assert first.settled_cost == pytest.approx(second.settled_cost)
+    shared = (twin.model_copy(update={"share": 0.8}), twin.model_copy(update={"name": "b"}))
+    result = sla.negotiate(twins.model_copy(update={"operators": shared}))
+    rich, poor = result.operators
+    assert rich.alone_cost < first.alone_cost < poor.alone_cost
+    assert rich.opening_budget_minutes == pytest.approx(0.8 * 64.8)
+    assert "opening-split" in result.arrangements
+
+
+def _supplied(**terms):
+    """Both fail once a period on average, for 10 min; we owe 100 for each minute."""
+    modes = [{"name": "only", **mode(0, "30d", fixed("10min"))}]
+    contract = {"period": "30d", "budget": "15min", "penalty": "0/min"} | terms
+    operators = [{"name": "a", "modes": modes, "contract": contract}, {"name": "b", "modes": modes}]
+    return Scenario.model_validate(
+        {"contract": linear("100%", "100/min"), "review": "30d", "operators": operators}
+    )
+
+
+def test_the_buyers_view_meets_its_closed_forms():
+    view = sla.plan(_supplied(penalty="20/min")).exposure
+    [supplier], none, one = view.suppliers, np.exp(-1), np.exp(-1)
+    recovery = 20 * (10 - 15 + 15 * none + 5 * one)  # E(10 N - 15)+ for a Poisson N
+    halved = 20 * (10 - 7.5 + 7.5 * none)
+    assert view.expected_penalty == pytest.approx(2000, rel=0.005)
+    assert view.expected_recovery == pytest.approx(recovery, rel=0.03)
+    assert view.exposure == pytest.approx(2000 - recovery, rel=0.005)
+    assert supplier.caused == pytest.approx(1000, rel=0.02)
+    assert supplier.claim_probability == pytest.approx(1 - none - one, abs=0.005)
+    assert supplier.worth["half-the-budget"] == pytest.approx(halved - recovery, rel=0.03)
+    fewer = 20 * (5 - 15 + (15 + 5 * 0.5) * np.exp(-0.5))
+    assert supplier.worth["half-the-outages"] == pytest.approx(500 + fewer - recovery, rel=0.03)
+
+
+def test_a_supplier_repays_by_its_own_period_and_its_own_shortest_outage():
+    yearly = sla.plan(_supplied(period="360d", budget="0min", penalty="20/min")).exposure
+    assert yearly.expected_recovery == pytest.approx(200, rel=0.01)
+    assert yearly.exposure_quantiles is None
+    lenient = sla.plan(_supplied(budget="0min", penalty="20/min", min_outage="11min")).exposure
+    assert lenient.expected_recovery == 0
