@@ -14,7 +14,7 @@ from elbowroom.results import Progress, no_progress
 _RATE = {"learning_rate": (1e-4, 3e-2)}
 _GRADIENT = _RATE | {"entropy": (1e-3, 0.3), "value_weight": (0.1, 100.0)}
 RANGES = {
-    "q": {"alpha": (0.01, 1.0), "final_alpha": (1e-4, 0.1), "final_epsilon": (0.01, 1.0)},
+    "q": {"alpha": (1e-5, 1.0), "warmup": (1.0, 100.0), "final_epsilon": (0.01, 1.0)},
     "dqn": _RATE | {"target_rate": (3e-3, 0.5), "final_epsilon": (0.01, 1.0)},
     "reinforce": _GRADIENT,
     "ppo": _GRADIENT | {"clip": (0.05, 0.5), "gae_lambda": (0.1, 1.0)},

@@ -45,7 +45,7 @@ _DEFAULTS = {
             steps=3_000_000, hidden=(32, 32), minibatch=1024, replay=200_000, final_epsilon=0.15
         ),
         ReinforceSettings(steps=8_000_000, hidden=(32, 32), minibatch=4096),
-        PPOSettings(steps=3_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
+        PPOSettings(steps=4_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
     )
 }
 
