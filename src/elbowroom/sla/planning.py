@@ -140,6 +140,7 @@ def _plan_fitted(
         and (max_breach is None or each.breach_probability <= max_breach)
     )
     evaluations = best | simple | {"random": solver.evaluate(Policy.random(model))}
+    doubted = doubts(scenario, fit, best["optimal"].policy)
     return Plan(
         period_minutes=model.period_minutes,
         budget_minutes=model.penalty.budget_minutes,
@@ -148,8 +149,8 @@ def _plan_fitted(
         max_breach=max_breach,
         runbook=runbook(best["optimal"]),
         fit=fit,
-        uncertainty=doubts(scenario, fit, best["optimal"].policy),
-        notes=_rounding_notes(model),
+        uncertainty=doubted,
+        notes=(*doubted.warnings, *_rounding_notes(model)),
         lattice_points=len(solver.problem.downtimes),
         lattice_cost_change=optimum.cost_change,
         model=model,

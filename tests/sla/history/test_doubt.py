@@ -15,7 +15,7 @@ def test_two_outages_give_no_confident_answer(logged):
     ahead = plan.uncertainty.outlook
     assert plan.optimal.breach_probability < 1e-6 < 1e-3 < ahead.breach_probability
     assert ahead.cost_range[1] > 10 * ahead.cost_range[0]
-    assert any("only 2 outages" in line for line in plan.uncertainty.lines)
+    assert any("only 2 outages" in line for line in plan.notes)
 
 
 def test_by_default_the_plan_itself_allows_for_longer_outages_than_were_seen(logged):
@@ -68,7 +68,7 @@ def test_later_rows_contradict_a_fit_only_if_they_differ(
     days, minutes = np.r_[np.arange(100) * 10, later], [15] * 100 + [later_minutes] * len(later)
     doubts = sla.plan(logged(days, minutes, until="1000d", half_life="none")).uncertainty
     assert (doubts.contradiction is not None) == contradicts
-    assert any("contradict" in line for line in doubts.lines) == contradicts
+    assert any("contradict" in line for line in doubts.warnings) == contradicts
 
 
 def test_the_exact_plan_opens_differently_on_the_two_sides_of_a_flip(logged):

@@ -53,7 +53,9 @@ class Doubts:
     flips: tuple[Flip, ...]
     contradiction: Contradiction | None
     lines: tuple[str, ...]
-    """All of that as sentences."""
+    """The fit, the ranges and the flips, as sentences."""
+    warnings: tuple[str, ...]
+    """Reasons not to trust the plan, which belong above it."""
 
 
 def _opening(model: Model, rate_factor: float) -> int:
@@ -98,15 +100,15 @@ def _contradiction(scenario: Scenario, fit: Fit, policy: Policy) -> Contradictio
         scenario, {scenario.operators[0].name: later}, policy.model.period_minutes
     )
     rough = forecast.coarsened(model, 0, forecast.ROUGH_STEPS)
-    best = forecast.solver_from(rough, PERIOD_START).optimise()
-    cost = forecast.outlook([(model, 1.0)], policy, PERIOD_START).expected_cost
+    solver = forecast.solver_from(rough, PERIOD_START)
+    cost = solver.evaluate(forecast.read_at(policy, rough)).expected_cost
     return Contradiction(
         outages=later.outages,
         expected_outages=later.up_minutes / fit.mttf_minutes,
         mttf_minutes=later.mttf_minutes,
         mean_repair_minutes=float(np.mean(later.repair_minutes)),
         expected_cost=cost,
-        best_cost=min(best.expected_cost, cost),
+        best_cost=min(solver.optimise().expected_cost, cost),
     )
 
 
@@ -131,6 +133,7 @@ def doubts(scenario: Scenario, fit: Fit | None, policy: Policy) -> Doubts:
     model, operator = policy.model, scenario.operators[0]
     found, ahead, against = flips(model), None, None
     lines: list[str] = []
+    warnings: list[str] = []
     if fit and leans_on_log(operator):
         ahead = forecast.outlook(
             forecast.model_versions(scenario, {operator.name: fit}, model.period_minutes),
@@ -148,13 +151,13 @@ def doubts(scenario: Scenario, fit: Fit | None, policy: Policy) -> Doubts:
             f"{show_share(ahead.breach_probability)} "
             f"({' to '.join(map(show_share, ahead.breach_range))}).",
             *fit.notes,
-            *uncertainty.warnings(fit),
         ]
+        warnings += uncertainty.warnings(fit)
         if against := _contradiction(scenario, fit, policy):
-            lines.append(
-                f"At those later rates this plan costs {show_money(against.expected_cost)}, "
+            warnings.append(
+                f"At those rates this plan costs about {show_money(against.expected_cost)}, "
                 f"and one made for them {show_money(against.best_cost)}."
             )
     if model.operator.modes[1:]:
         lines.append(_flip_line(found))
-    return Doubts(ahead, found, against, tuple(lines))
+    return Doubts(ahead, found, against, tuple(lines), tuple(warnings))

@@ -181,7 +181,7 @@ def chance_past(mode: ModeModel, left_minutes: float, spare_minutes: float) -> f
     return float(np.clip(1 - within, 0, 1))
 
 
-def _read_at(policy: Policy, model: Model) -> Policy:
+def read_at(policy: Policy, model: Model) -> Policy:
     """Return a policy's table for a model whose reviews may be fewer."""
     rows = [policy.model.review_at(time) for time in model.times[:-1]]
     return Policy(model, policy.edges, policy.cells[rows], policy.mixes)
@@ -195,7 +195,7 @@ def outlook(models: Models, policy: Policy, start: Start, extra: Extra = NO_EXTR
     figures = np.zeros((len(models), 2 + len(schedule.step_minutes)))
     for row, (model, _) in zip(figures, models, strict=True):
         model = coarsened(model, start.elapsed_minutes, steps)
-        table = _read_at(policy, model)
+        table = read_at(policy, model)
         for state, chance in starts:
             found = solver_from(model, state, resolution).evaluate(table)
             waited = max(state.elapsed_minutes - start.elapsed_minutes, 0) * running.cost_per_minute
