@@ -1,5 +1,8 @@
 """What the benchmarks share: a timer, a row of the table, and how a module runs alone."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -33,6 +36,46 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+class Process(NamedTuple):
+    """A finished command."""
+
+    seconds: float
+    megabytes: float
+    printed: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+# A child's `ru_maxrss` starts from its parent's, so the command reports its own peak.
+_MEASURED = """
+import atexit, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+from elbowroom.cli import main
+main()
+"""
+
+
+def command(*arguments: object, **environment: str) -> Process:
+    """Run `elbowroom` in a process of its own, which must succeed."""
+    started = time.perf_counter()
+    run = subprocess.run(
+        [sys.executable, "-c", _MEASURED, *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    taken = time.perf_counter() - started
+    assert run.returncode == 0, run.stderr
+    return Process(taken, int(run.stderr.split("VmHWM:")[1].split()[0]) / 1000, run.stdout)
+
+
+def best_command(*arguments: object, repeats: int = 3) -> Process:
+    """Return the quickest of some runs of a command, after one that may compile."""
+    command(*arguments)
+    return min(command(*arguments) for _ in range(repeats))
 
 
 def show(rows: Iterable[Row]) -> None:

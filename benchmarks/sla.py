@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from quantecon.markov import backward_induction
 
-from benchmarks.measure import SHARED, Row, best_seconds, seconds, show
+from benchmarks.measure import SHARED, Row, best_command, best_seconds, seconds, show
 from elbowroom import sla
 from elbowroom.sla.solver import Solver, solve
 from elbowroom.sla.solver.lattice import Lattice, Level
@@ -57,6 +57,10 @@ def rows() -> Iterator[Row]:
     scenario = sla.load(SHARED / "scenarios" / "slice.yaml")
     yield _solver(scenario)
     yield _simulator(scenario)
+    yield Row("`elbowroom --help`", f"{best_command('--help').seconds:.2f} s", target="0.3 s")
+    for name in ("thesis", "slice", "slice-daily", "three-modes", "github", "chain"):
+        run = best_command("sla", "plan", SHARED / "scenarios" / f"{name}.yaml")
+        yield Row(f"`sla plan` on {name}.yaml, whole process", str(run), target="2 s, 500 MB")
 
 
 if __name__ == "__main__":
