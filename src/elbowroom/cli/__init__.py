@@ -1,5 +1,7 @@
 """The command line. Each command is a file, imported only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -68,8 +70,17 @@ def build_app() -> App:
     return app
 
 
+def _tune_process() -> None:
+    # Our own threads fill the cores and our matrices are small, so those of BLAS would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing Numba and SciPy makes many objects and no garbage, which is slow to walk.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Bad input exits 2, and a failed server or device 1."""
+    _tune_process()
     notices, handler = logging.getLogger("elbowroom"), logging.StreamHandler()
     notices.setLevel(logging.INFO)
     notices.addHandler(handler)
