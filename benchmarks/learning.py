@@ -1,7 +1,7 @@
 """The learners and environments, beside Q-learning on SimPy and Stable-Baselines3.
 
 Run `python -m benchmarks.learning [quick] [sb3] [regret]`. `quick` takes half a minute, `sb3` up to
-ten, and `regret`, which prints the table of docs/learning.md, about eight.
+ten, and `regret`, which prints the table of docs/learning.md, about five.
 """
 
 import json
@@ -167,17 +167,18 @@ def rows() -> Iterator[Row]:
     yield from sb3_rows()
 
 
-def print_regrets(seeds: int = 5) -> None:
+def print_regrets() -> None:
     """Print the median and the worst regret of each algorithm's defaults."""
-    print("| Scenario |", " | ".join(training.ALGORITHMS), "|\n|---|---|---|---|---|")
-    for name in ("slice-daily", "slice", "three-modes", "github", "thesis"):
+    print("| Scenario | Seeds |", " | ".join(training.ALGORITHMS), "|\n|---|---|---|---|---|---|")
+    runs = {"slice-daily": 5, "slice": 3, "three-modes": 3, "github": 3, "thesis": 3}
+    for name, seeds in runs.items():
         scenario, cells = sla.load(SCENARIOS / f"{name}.yaml"), []
         for algorithm in training.ALGORITHMS:
             regrets = [
                 sla.train(scenario, algorithm, seed=seed, points=1).regret for seed in range(seeds)
             ]
             cells.append(f"{statistics.median(regrets):.2%} ({max(regrets):.2%})")
-        print(f"| {name}.yaml |", " | ".join(cells), "|", flush=True)
+        print(f"| {name}.yaml | {seeds} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -130,6 +130,8 @@ def test_an_agent_in_the_current_folder_is_graded_and_may_print(cli, tmp_path, m
     Path("chatty.py").write_text("print('hello')\nact = lambda seen: seen[:, 1] > 0.5\n")
     card = cli("sla", "evaluate", "--agent", "chatty:act", "--batched", "--json").json
     assert len(card["rows"]) == 6 and all(row["regret"] > 0 for row in card["rows"])
+    refused = cli("sla", "evaluate", "--agent", "chatty:act")
+    assert refused.code == 2 and "chatty.py, line 2: IndexError" in refused.err
 
 
 def test_the_thesis_is_reproduced(cli, browse, tmp_path):

@@ -77,6 +77,7 @@ def run(
                 algorithms or None,
                 seed=seed,
                 settings=settings,
+                points=10 if report or json else 1,
                 checkpoint=checkpoint,
                 resume=resume is not None,
                 progress=progress,

@@ -6,28 +6,20 @@ import numpy as np
 
 from elbowroom.report import frame
 from elbowroom.report.frame import Block, Bullets, Chart, Page, Table
-from elbowroom.report.sla import plan_tables, policy_map
+from elbowroom.report.sla import map_scope, plan_tables, policy_map
 from elbowroom.sla import baselines
 from elbowroom.sla.planning import Plan
-from elbowroom.sla.runbook import likely_downtime
 from elbowroom.units import show_minutes, show_money, show_share
-
-_MOST_MAPS = 4
 
 
 def _maps(plan: Plan) -> Chart:
     policy, names = plan.optimal.policy, plan.model.operator.mode_names
-    alike = bool((policy.cells == policy.cells[:, :1]).mean() > 0.995)
-    by_use = sorted(range(len(names)), key=lambda mode: -plan.optimal.time_in_mode[names[mode]])
-    shown = [0] if alike else sorted(by_use[:_MOST_MAPS])
-    budget, likely = plan.budget_minutes, likely_downtime(plan.optimal)
-    bounds = plan.model.penalty.thresholds
-    most = 1.2 * max(budget, *bounds[bounds < min(likely, 6 * budget)], 0.0) or likely or 1.0
+    shown, most = map_scope.modes_to_show(plan.optimal), map_scope.downtime_to_show(plan.optimal)
     with frame.drawing(3.8) as figure:
         panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
         for axes, running in zip(panels, shown, strict=True):
             policy_map.draw_policy(axes, policy, running, most)
-            axes.set_title("" if alike else f"if in {names[running]}", fontsize=10)
+            axes.set_title(f"if in {names[running]}" * (len(shown) > 1), fontsize=10)
         policy_map.add_legend(figure, policy)
         return frame.chart(figure, "The mode to choose at a review, by time and downtime so far.")
 

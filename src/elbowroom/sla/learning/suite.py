@@ -1,6 +1,7 @@
 """Grading anyone's agent, exactly, on a fixed suite of scenarios."""
 
 import statistics
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,21 @@ def scenarios() -> dict[str, Scenario]:
     return {name: documents.validate(Scenario, text, name) for name, text in named.items()}
 
 
+def _blamed(function: Callable[[Any], Any], given: str) -> Callable[[Any], Any]:
+    """Report a failure of the user's function as bad input, with the line at which it arose."""
+
+    def call(argument: Any) -> Any:
+        try:
+            return function(argument)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise InputError(
+                f"agent: {place.filename}, line {place.lineno}: {error!r} when given {given}"
+            ) from error
+
+    return call
+
+
 def evaluate_agent(
     agent: Callable[[Any], Any],
     *,
@@ -55,15 +71,16 @@ def evaluate_agent(
     A `batched` function answers an array of observations at once.
     """
     rows, suite = [], scenarios()
+    given = "an array of observations" if batched else "one observation (see --batched, --trains)"
     for name, scenario in suite.items():
         env = SLAEnv(scenario)
         try:
-            act = agent(env) if trains else agent
+            act = _blamed(agent, "an environment")(env) if trains else agent
             if not callable(act):
                 raise InputError("agent: one that trains must return a function of the observation")
-            grade = env.grade(act, batched=batched)
+            grade = env.grade(_blamed(act, given), batched=batched)
         except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            raise InputError(f"{name}: {error}") from error.__cause__
         cost, optimal_cost = grade.expected_cost, env.optimal_cost
         rows.append(
             Score(name, cost, optimal_cost, regret_of(cost, optimal_cost), grade.breach_probability)

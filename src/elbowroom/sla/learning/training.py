@@ -17,7 +17,7 @@ from elbowroom.learn.settings import Settings
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla.learning import checkpoint as checkpoints
 from elbowroom.sla.learning.checkpoint import Lesson, Point
-from elbowroom.sla.learning.problem import Grade, Problem, Storable, problem_of, regret_of
+from elbowroom.sla.learning.problem import Problem, Storable, problem_of, regret_of
 from elbowroom.sla.scenario import Scenario
 
 
@@ -170,17 +170,18 @@ def _study(
     optimal_cost = problem.optimum().expected_cost
     started = time.perf_counter()
     learner = _learner(problem, algorithm, lesson)
-    grade: Grade | None = None
-    while grade is None or learner.done < 1:
+    for point in range(1, points + 1):
+        mark = (point / points) ** 2  # most is learned early, so points lie closer together there
+        if learner.done >= mark and point < points:
+            continue
         try:
-            # Most is learned early, so the points lie closer together there.
-            training.run(learner, min((len(lesson.curve) + 1) / points, 1) ** 2, progress)
+            training.run(learner, mark, progress)
         finally:
             lesson.seconds += time.perf_counter() - started
             lesson.steps, lesson.arrays = learner.steps, learner.arrays()
         grade = problem.grade(learner.agent(), learner.settings)
         regret = regret_of(grade.expected_cost, optimal_cost)
-        if not lesson.curve or lesson.curve[-1].steps < lesson.steps or learner.done < 1:
+        if not lesson.curve or lesson.curve[-1].steps < lesson.steps:
             lesson.curve.append(Point(lesson.steps, lesson.seconds, grade.expected_cost, regret))
         started = time.perf_counter()
     return Learned(
