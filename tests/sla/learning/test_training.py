@@ -74,7 +74,7 @@ def test_ctrl_c_keeps_a_checkpoint_from_which_training_goes_on(cli, ctrl_c, tmp_
     Path("starter.checkpoint").write_text("an earlier run's")
     command = "sla", "train", STARTER, "--algo", "q,dqn,ppo", "--steps", 200_000, "--seed", 3
     ctrl_c("dqn", 60_000)
-    stopped = cli(*command)
+    stopped = cli(*command, "--json")
     assert stopped.code == 130 and "--resume starter-2.checkpoint" in stopped.err
     kept = checkpoint.load("starter-2.checkpoint", sla.load(STARTER))
     assert kept["q"].steps >= 200_000 > kept["dqn"].steps > 60_000 and kept["ppo"].steps == 0

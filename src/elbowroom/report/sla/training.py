@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from elbowroom.report import frame
 from elbowroom.report.frame import Block, Chart, Page, Table
@@ -32,7 +32,9 @@ def _curves(training: Training, baselines: dict[str, float]) -> Chart:
         low, high = by_steps.dataLim.intervaly
         by_steps.set(xscale="log", xlabel="environment steps", ylabel="regret")
         by_steps.set_ylim(min(low, 0), max(1.5 * high, 0.01))
+        by_steps.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+        by_steps.minorticks_off()
         by_steps.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         by_seconds.set(xlabel="seconds of training", xlim=0)
         figure.legend(loc="outside upper center", ncols=5)
