@@ -1,7 +1,7 @@
 """The learners and environments, beside Q-learning on SimPy and Stable-Baselines3.
 
 Run `python -m benchmarks.learning [quick] [sb3] [regret]`. `quick` takes half a minute, `sb3` up to
-ten, and `regret`, which prints the table of docs/learning.md, about five.
+ten, and `regret`, which prints the table of docs/learning.md, about seven.
 """
 
 import json

@@ -79,6 +79,8 @@ class SingleProblem:
             entries = cells[0] * cells[1] * len(self.model.operator.modes)
             settings = settings.changed({"cells": cells})
             steps = min(_STEPS_PER_ENTRY * entries * found.effort, _MOST_TABLE_STEPS)
+        elif algorithm != "dqn" and len(found.thresholds) > 2:
+            steps *= 3  # a policy gradient is slow to reach the bands that are seldom visited
         affordable = _MOST_FAILURES * stages / (found.failures + 1)
         return settings.changed({"steps": int(min(steps, affordable))})
 
