@@ -1,9 +1,6 @@
-"""How long the controller and the advice take on a large SONiC switch. Needs redis-server."""
+"""How long the controller takes on a large SONiC switch. Needs redis-server."""
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -102,21 +99,9 @@ def _polls(folder: Path) -> Iterator[Row]:
     )
 
 
-def _advice(folder: Path) -> Row:
-    (folder / "config.json").write_text(json.dumps(_config()))
-    snapshots = [folder / f"{number}.json" for number in range(60)]
-    for path, rows in zip(snapshots, _refreshes(), strict=False):
-        path.write_text(json.dumps(sonic_switch.counters_dump(NAMES, rows)))
-    command = [sys.executable, "-m", "elbowroom", "buffer", "advise", folder / "config.json"]
-    command += ["--interval", "10s", "--json", "--counters", *snapshots]
-    taken = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-    return Row("`buffer advise`, 64 × 8 queues, 60 COUNTERS_DB dumps", f"{taken:.2f} s")
-
-
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _polls(Path(folder))
-        yield _advice(Path(folder))
 
 
 if __name__ == "__main__":

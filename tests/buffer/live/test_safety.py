@@ -241,6 +241,12 @@ def test_a_policy_that_flaps_is_followed_ever_more_rarely(knob, journal):
     assert gaps[-1] >= 64
 
 
+def test_a_policy_that_has_stopped_flapping_is_followed_at_once_again(journal):
+    device, cut, back = Scripted("alpha", journal), CUT["alpha"], [8] * 5
+    run(device, asking(*[cut, back] * 15, *([cut] * 10 + [back] * 10) * 5), 130, keep=True)
+    assert np.diff([time for time, _, _ in device.writes[-4:]]).tolist() == [10] * 3
+
+
 @pytest.mark.parametrize(
     ("knob", "before", "after", "reason"),
     [

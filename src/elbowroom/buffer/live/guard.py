@@ -18,11 +18,11 @@ MAX_GROUPS = 64
 """How many groups may change in one decision. The largest moves go first."""
 
 LEAST_CHANGE = 0.05
-"""A limit is not rewritten for less than this share of itself."""
+"""A limit is not rewritten for less than this share of itself, or of an equal share."""
 
-FIRST_WAIT, LONGEST_WAIT, CALM = 2, 64, 3
-"""In decisions. A group waits before it may reverse its last change. It has settled once it is
-left alone for `CALM` more."""
+FIRST_WAIT, LONGEST_WAIT, CALM = 2, 64, 4
+"""In decisions. A group waits before it may reverse its last change. It has settled once the
+policy has been content with it for `CALM` in a row."""
 
 FREE_REVERSALS = 2
 """Finding a new level takes a few reversals. Each further one before settling doubles the wait."""
@@ -68,7 +68,7 @@ class Guard:
         self._now = 0
         self._direction = np.zeros(count)
         self._changed_at = np.zeros(count, np.int64)
-        self._reversals = np.zeros(count)
+        self._reversals, self._content_for = np.zeros((2, count))
         self._banned = np.zeros(count)
         self._ban, self._ban_ends = np.zeros((2, count), np.int64)
 
@@ -107,7 +107,10 @@ class Guard:
         return np.where(granted > 0, np.minimum(wanted, self._cells(shrunk) + granted), shrunk)
 
     def _worthwhile(self, current: Floats, wanted: Floats) -> Floats:
-        return np.where(np.abs(wanted - current) >= LEAST_CHANGE * current, wanted, current)
+        layout = self._survey.layout
+        equal_share = layout.pool_bytes[self._groups.pool] / len(layout.pool)
+        scale = np.maximum(current, equal_share) if self._survey.knob == "limit" else 0
+        return np.where(np.abs(wanted - current) >= LEAST_CHANGE * scale, wanted, current)
 
     def permit(self, current: Floats, wanted_by_queue: Floats, movable: Flags) -> Floats:
         """Return what to write in one decision. Groups that are not `movable` stay as they are."""
@@ -116,6 +119,8 @@ class Guard:
         wanted = np.where(movable & np.isfinite(wanted) & (wanted > 0), wanted, current)
         wanted = self._worthwhile(current, self._bounded(current, wanted))
         direction = np.sign(wanted - current)
+        self._content_for = np.where(direction == 0, self._content_for + 1, 0)
+        self._reversals[self._content_for >= CALM] = 0
         too_soon = (direction == -self._direction) & (self._now - self._changed_at < self._wait)
         banned = (direction == self._banned) & (self._now < self._ban_ends)
         wanted = np.where(too_soon | banned, current, wanted)
@@ -127,8 +132,7 @@ class Guard:
     def note_change(self, before: Floats, after: Floats) -> None:
         """Remember a change that was written."""
         direction = np.sign(after - before)
-        settled = self._now - self._changed_at >= self._wait + CALM
-        self._reversals = np.where(settled, 0, self._reversals + (direction * self._direction < 0))
+        self._reversals += direction * self._direction < 0
         self._changed_at[direction != 0] = self._now
         self._direction = np.where(direction != 0, direction, self._direction)
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -66,8 +66,6 @@ def _send(links: list[Link], moves: int, seed: int) -> None:
     ]
     payload, parent = bytes(FRAME_BYTES - _HEADER_BYTES), os.getppid()
     ticks = timetable(moves, seed).tolist()
-    with suppress(PermissionError):  # keeps the pace on a busy machine
-        os.nice(-20)
     start = time.monotonic() + 0.1
     print(start, flush=True)
     for tick, counts in enumerate(ticks):
