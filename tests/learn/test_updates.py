@@ -63,14 +63,14 @@ def test_ppo_caps_the_gain_but_not_the_loss_from_a_changed_policy(advantage, cli
     assert loss == pytest.approx(2**2 - gain)
 
 
-def test_a_table_entry_moves_towards_the_best_allowed_next_choice():
+@pytest.mark.parametrize(("warmup", "rate"), [(0.0, 0.1), (3.0, 0.75)])
+def test_a_table_entry_moves_towards_the_best_allowed_next_choice(warmup, rate):
     table, one = np.array([[[2.0, 0]], [[6, 100]]]), np.ones((1, 1), np.int32)
     left = one - 1, LONE.mask, np.zeros((1, 1, 1), np.int32)
     reached = one, np.array([[[[True, False]]]])
-    tabular._update(
-        table, left, reached, (np.ones((1, 1), np.float32), np.zeros(1, bool)), 0.1, 0.5
-    )
-    assert table[0, 0].tolist() == [2 + 0.1 * (1 + 0.5 * 6 - 2), 0]
+    outcome = np.ones((1, 1), np.float32), np.zeros(1, bool)
+    tabular._update(table, np.zeros_like(table), left, reached, outcome, (0.1, warmup, 0.5))
+    assert table[0, 0].tolist() == [2 + rate * (1 + 0.5 * 6 - 2), 0]
 
 
 def test_exploration_is_uniform_over_the_allowed_choices():
