@@ -11,7 +11,7 @@ from elbowroom import sla
 from elbowroom.errors import InputError
 from elbowroom.sla.model import Start
 from elbowroom.sla.policy import Policy
-from elbowroom.sla.solver import Solver, evaluate, solve
+from elbowroom.sla.solver import Solver, evaluate_policy, solve
 from tests.sla.builders import (
     credits,
     exponential,
@@ -163,7 +163,7 @@ def test_a_table_that_acts_far_past_the_budget_is_evaluated_there():
     case = scenario(linear("99.9%", "10/min"), "1d", *modes)
     chances = [[1, 0], [0.5, 0.5], [0, 1]]
     policy = Policy.from_probabilities(case.model, [100, 170], chances)
-    assert_simulation_agrees(case, evaluate(case.model, policy), 200_000)
+    assert_simulation_agrees(case, evaluate_policy(case.model, policy), 200_000)
 
 
 def test_a_problem_too_large_is_refused_with_the_mend():

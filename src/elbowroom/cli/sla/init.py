@@ -20,7 +20,8 @@ def run(
     path
         The file to write.
     example
-        Which bundled scenario: starter, logged (with an outage log), chain or suppliers.
+        Which bundled scenario: starter, logged (with an outage log), chain, pair, suppliers or
+        thesis.
     force
         Replace files that exist.
     """

@@ -80,6 +80,6 @@ def solve(model: Model, start: Start = PERIOD_START) -> Optimum:
     return Optimum(solver, solution, best, tuple(others), cost_change)
 
 
-def evaluate(model: Model, policy: Policy, start: Start = PERIOD_START) -> Evaluation:
+def evaluate_policy(model: Model, policy: Policy, start: Start = PERIOD_START) -> Evaluation:
     """Evaluate any one operator's policy exactly."""
     return _refine(model, start, lambda solver: (None, [solver.evaluate(policy)]))[2][0]
