@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,3 +58,10 @@ def test_a_file_from_a_later_release_asks_for_an_upgrade(saved):
     saved.write_bytes(saved.read_bytes().replace(b'version\\": 1', b'version\\": 9'))
     with pytest.raises(InputError, match="upgrade elbowroom"):
         sla.load_policy(saved, three_nines().model)
+
+
+def test_a_scenario_and_policy_of_format_1_still_open_and_cost_the_same():
+    stored = Path(__file__).parents[1] / "stored"
+    model = sla.load(stored / "sla-v1.yaml").model
+    policy = sla.load_policy(stored / "sla-table-v1.safetensors", model)
+    assert sla.evaluate_policy(model, policy).expected_cost == pytest.approx(2425, rel=1e-3)
