@@ -1,9 +1,8 @@
 """Play the same traffic through an equal split, two simple rivals and the policy."""
 
-import os
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,10 +92,7 @@ def demo(
             journal = Journal(device, Path(folder, name))
             pilots[name] = Pilot(device, agent, journal, lambda event: None)
             pilots[name].start()
-        with suppress(PermissionError):  # keeps the polls and the sender on time on a busy machine
-            usual = os.getpriority(os.PRIO_PROCESS, 0)
-            os.setpriority(os.PRIO_PROCESS, 0, -20)
-            stack.callback(os.setpriority, os.PRIO_PROCESS, 0, usual)
+        stack.enter_context(traffic.punctual(1))
         readings: dict[str, list[Counters]] = {name: [] for name in pilots}
         start, polls = (
             stack.enter_context(traffic.sending(links, moves, seed)),

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -47,6 +47,18 @@ def timetable(moves: int, seed: int) -> Integers:
             bursts += random.uniform(*BURST_BYTES, len(bursts))
     sent_by = (frames.reshape(-1, LEAVES).cumsum(axis=0) // FRAME_BYTES).astype(np.int64)
     return np.diff(sent_by, axis=0, prepend=0)
+
+
+@contextmanager
+def punctual(priority: int) -> Iterator[None]:
+    """Let this thread, which mostly sleeps, wake on time on a busy machine, if that is allowed."""
+    usual = os.sched_getscheduler(0), os.sched_getparam(0)
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, *usual)
 
 
 def _connect(destination: tuple[str, int], handle: int) -> socket.socket:
@@ -96,4 +108,5 @@ def sending(links: list[Link], moves: int, seed: int) -> Iterator[float]:
 
 if __name__ == "__main__":
     _links, _moves, _seed = json.loads(sys.argv[1])
-    _send([Link(*link) for link in _links], _moves, _seed)
+    with punctual(2):
+        _send([Link(*link) for link in _links], _moves, _seed)
