@@ -1,19 +1,15 @@
 """Chains: `python -m benchmarks.chain`."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from benchmarks.measure import SHARED, Row, best_seconds, seconds, show
+from benchmarks.measure import SHARED, Process, Row, best_seconds, command, seconds, show
 from elbowroom import files, sla
 from elbowroom.sla.chain.arrangements import Arranger
 from elbowroom.sla.chain.pooling import pool
@@ -24,28 +20,21 @@ from reference.chains import drawn_chain
 _EXAMPLES = files.EXAMPLES / "sla"
 
 
-def _command(name: str, scenario: dict, *options: str) -> tuple[dict, str]:
-    """Run a command in a process of its own; return its result, and its time and memory."""
+def _command(name: str, scenario: dict) -> Process:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "chain.yaml"
         path.write_text(yaml.safe_dump(scenario))
-        command = [sys.executable, "-m", "elbowroom", "sla", name, str(path), "--json", *options]
-        started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            printed = process.stdout.read()
-            usage = os.wait4(process.pid, 0)[2]
-    taken = f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
-    return json.loads(printed), taken
+        return command("sla", name, path, "--json")
 
 
 def _planning(operators: int, **terms: float) -> Row:
-    plan, taken = _command("plan", drawn_chain(operators, **terms))
-    best = plan["policies"]["optimal"]
+    run = _command("plan", drawn_chain(operators, **terms))
+    best = json.loads(run.printed)["policies"]["optimal"]
     gap = best["expected_cost"] / best["lower_bound"] - 1
     kind = "".join(f", {name.replace('_', ' ')}" for name in terms)
     return Row(
         f"`sla plan`, {operators} operators of 3 modes, hourly{kind}",
-        f"{taken}; {gap:.1%} above its lower bound",
+        f"{run}; {gap:.1%} above its lower bound",
         target="under 10 s and 1 GB" * (operators == 50),
     )
 
@@ -63,6 +52,17 @@ def _against_reference() -> Iterator[Row]:
             yield Row(f"chain.yaml, {name}", ours, f"reference {peer:,.0f}", target=target)
 
 
+def _play_in_simpy(scenario: sla.Scenario, table: sla.Policy, periods: int) -> None:
+    service, rng = sla_simpy.service_of(scenario), random.Random(0)
+    cells, edges = table.cells.tolist(), table.edges.tolist()
+
+    def choose(minutes: float, mode: int, downtime: float) -> int:
+        return cells[round(minutes / scenario.review)][mode][bisect_left(edges, downtime)]
+
+    for _ in range(periods):
+        sla_simpy.run_period(service, choose, rng)
+
+
 def _simulation() -> Row:
     scenario = sla.load(_EXAMPLES / "chain.yaml")
     arranger = Arranger(scenario, scenario.model)
@@ -70,16 +70,8 @@ def _simulation() -> Row:
     ours = periods / best_seconds(lambda: simulate_player(deal, periods, threads=1))
 
     def in_simpy() -> None:
-        rng = random.Random(0)
         for operator, table in zip(scenario.operators, deal.policy.tables, strict=True):
-            service = sla_simpy.service_of(scenario.model_copy(update={"operators": (operator,)}))
-            cells, edges = table.cells.tolist(), table.edges.tolist()
-
-            def choose(minutes: float, mode: int, down: float, cells=cells, edges=edges) -> int:  # noqa: ANN001
-                return cells[round(minutes / scenario.review)][mode][bisect_left(edges, down)]
-
-            for _ in range(few):
-                sla_simpy.run_period(service, choose, rng)
+            _play_in_simpy(scenario.model_copy(update={"operators": (operator,)}), table, few)
 
     peer = few / seconds(in_simpy)
     what = "Periods a second on one core, 3 operators, hourly, best split"
@@ -94,42 +86,18 @@ def _pair() -> Row:
     return Row(what, f"{ours:.3f} s", f"a program over both accounts {peer:.2f} s", peer / ours)
 
 
-def _environments() -> Iterator[Row]:
-    single, parallel = (
-        kind(_EXAMPLES / "pair.yaml") for kind in (sla.ChainEnv, sla.ChainParallelEnv)
-    )
-    orders = {name: parallel.action_space(name).sample() for name in parallel.possible_agents}
-    for name, env, action in (
-        ("Gymnasium", single, single.action_space.sample()),
-        ("PettingZoo", parallel, orders),
-    ):
-
-        def play(env=env, action=action) -> None:  # noqa: ANN001
-            for _ in range(100):
-                env.reset()
-                for _ in range(31):
-                    env.step(action)
-
-        yield Row(f"{name} steps a second, 2 operators", f"{3100 / best_seconds(play):,.0f}")
-
-
 def rows() -> Iterator[Row]:
     yield from _against_reference()
     _command("negotiate", drawn_chain(6, modes=2))  # compiles
-    for operators in (25, 50, 100, 200):
-        yield _planning(operators)
+    yield from (_planning(operators) for operators in (25, 50, 100))
     yield _planning(50, credits=True)
     yield _planning(50, switch_cost=100)
-    for operators, credits in (10, False), (10, True), (25, False):
-        taken = _command("negotiate", drawn_chain(operators, credits=credits))[1]
-        what = f"`sla negotiate`, {operators} operators of 3 modes, hourly" + ", credits" * credits
-        yield Row(what, taken, target="under 30 s" * (operators == 10))
-    yield Row(
-        "`sla quote`, 3 operators, credits", _command("quote", drawn_chain(3, 2, credits=True))[1]
-    )
+    for credits in (False, True):
+        what = "`sla negotiate`, 10 operators of 3 modes, hourly" + ", credits" * credits
+        run = _command("negotiate", drawn_chain(10, credits=credits))
+        yield Row(what, str(run), target="under 30 s")
     yield _simulation()
     yield _pair()
-    yield from _environments()
 
 
 if __name__ == "__main__":

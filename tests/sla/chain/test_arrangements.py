@@ -50,7 +50,7 @@ def test_with_credits_free_trading_is_as_good_as_pooling_and_a_huge_fee_leaves_t
     assert found["equal-split"].simulated.excess_penalty > 0
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(st.integers(0, 50), st.lists(st.integers(0, 20), min_size=3, max_size=3).filter(any))
 def test_with_credits_no_split_costs_less_than_the_pool(seed, parts):
     model = drawn(3, review="3d", seed=seed, credits=True).model

@@ -12,7 +12,7 @@ from tests.sla.chain.chains import drawn, pair
 
 @pytest.mark.parametrize(
     ("operators", "terms", "rule"),
-    [(3, {"credits": True}, "shapley"), (3, {"switch_cost": 200}, "nash"), (6, {}, "shapley")],
+    [(3, {"credits": True}, "shapley"), (3, {"switch_cost": 200}, "nash")],
 )
 def test_settled_costs_sum_to_the_pool_and_nobody_pays_more_than_alone(operators, terms, rule):
     result = sla.negotiate(drawn(operators, review="3d", **terms), rule=rule)

@@ -52,6 +52,16 @@ def test_by_default_it_is_the_last_period_in_the_logs_and_within_budget_nobody_p
     assert not any(each.pays for each in settled.operators)
 
 
+def test_short_outages_count_only_where_they_run_together_into_a_long_one(path):
+    path.write_text(SCENARIO.replace("40min,", "40min, min_outage: 35min,"))
+    settled = sla.settle(sla.load(path), at="2026-03-15")
+    assert (settled.downtime_minutes, settled.penalty) == (45, 500)
+    assert [(each.outages, each.pays) for each in settled.operators[:2]] == [
+        (1, pytest.approx(500 / 3)),
+        (1, pytest.approx(1000 / 3)),
+    ]
+
+
 def test_a_log_can_be_named_and_a_period_started(cli, path):
     path.write_text(SCENARIO.replace("period: month, budget", "period: 30d, budget"))
     assert "--start" in cli("sla", "settle", path).err

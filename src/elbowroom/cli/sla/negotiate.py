@@ -38,10 +38,12 @@ def run(
         output.print_json(result)
         return
     output.say(f"{scenario}: {plan_tables.terms(result.model)}", *result.notes)
-    output.print_table(*chain_tables.arrangements(result.arrangements))
-    output.say(chain_tables.gain(result))
-    output.print_table(*chain_tables.settlement(result))
-    output.say(*chain_tables.stability(result), "", "The price of a minute:")
+    if len(result.operators) > 1:
+        output.print_table(*chain_tables.arrangements(result.arrangements))
+        output.say(chain_tables.gain(result))
+        output.print_table(*chain_tables.settlement(result))
+        output.say(*chain_tables.stability(result))
+    output.say("", "The price of a minute:")
     output.print_table(*chain_tables.prices(result))
     print_exposure(result.exposure)
     if report:

@@ -30,7 +30,8 @@ _EXCESS = (
 )
 
 
-def _comparison(named: Mapping[str, Arrangement]) -> Chart:
+def _comparison(every: Mapping[str, Arrangement]) -> Chart:
+    named = {name: each for name, each in every.items() if name != "random"}  # it may dwarf all
     totals = np.array([each.expected_cost for each in named.values()])
     penalties = np.array([each.expected_penalty for each in named.values()])
     with frame.drawing(1.2 + 0.35 * len(named)) as figure:
@@ -182,15 +183,18 @@ def term_sheet(result: Negotiation) -> Page:
         Table(*tables.prices(result)),
     ]
     maps = _maps(named["pooled"].policy)
+    sharing: list[Section] = [
+        ("Proposed terms", [_clauses(result)]),
+        ("Who pays what", paying),
+        ("The alternatives", [_comparison(named), Table(*tables.arrangements(named)), _EXCESS]),
+    ]
     return Page(
         "Term sheet: sharing the downtime budget",
         _subtitle(result.model),
         headlines,
         [
             *_buyers_view(view),
-            ("Proposed terms", [_clauses(result)]),
-            ("Who pays what", paying),
-            ("The alternatives", [_comparison(named), Table(*tables.arrangements(named)), _EXCESS]),
+            *(sharing if len(result.operators) > 1 else []),
             ("The price of a minute", pricing),
             *([("The pooled policy", maps)] if maps else []),
             _assumed(result.model, result.notes),

@@ -26,7 +26,7 @@ TERMS_EXPLAINED = (
     "credits. Half the outages: it really fails half as often."
 )
 
-_MOST_BANDS = 3
+_MOST_BANDS = 4
 
 
 def money(amount: float) -> str:

@@ -77,9 +77,12 @@ class Arranger:
         return Arrangement(cost, risk, played.penalty, False, played.standard_error, played, deal)
 
     def _beside(self, known: Arrangement, deal: Deal) -> Arrangement:
+        """Cost a deal by how it differs from a like one."""
         found = self.simulated(deal)
         cost, error = known.estimate(found.simulated.costs)
-        return replace(found, expected_cost=cost, standard_error=error)
+        luck = known.simulated.penalty - known.expected_penalty
+        penalty = max(found.expected_penalty - luck, 0.0)
+        return replace(found, expected_cost=cost, expected_penalty=penalty, standard_error=error)
 
     @cached_property
     def equal(self) -> Split:
@@ -99,7 +102,7 @@ class Arranger:
         found = splitting.split(self.model, splitting.best_shares(self.model))
         return min(self.opening, self.equal, found, key=lambda each: each.expected_cost)
 
-    def fixed(self, split: Split) -> Arrangement:
+    def _fixed(self, split: Split) -> Arrangement:
         """Confirm a split by simulation."""
         found = self.simulated(Deal(split.policy, split.shares))
         cost, penalty = split.expected_cost, sum(each.penalty for each in split.alone)
@@ -113,7 +116,7 @@ class Arranger:
         named = {"equal-split": self.equal, "opening-split": self.opening, "best-split": self.best}
         if self.opening is self.equal:
             del named["opening-split"]
-        return {name: self.fixed(split) for name, split in named.items()}
+        return {name: self._fixed(split) for name, split in named.items()}
 
     @cached_property
     def pool(self) -> Pool:
@@ -138,10 +141,8 @@ class Arranger:
         }
 
     def _pooled_options(self, splits: Iterable[Arrangement]) -> Iterator[Arrangement]:
-        planned, exact = (
-            self._computed(Deal(self.pool.policy), self.pool.evaluation),
-            self.pool.exact,
-        )
+        planned = self._computed(Deal(self.pool.policy), self.pool.evaluation)
+        exact = self.pool.exact
         yield planned
         if joint.has_delays(self.model):
             delayed = pool(self.model, delays=True, max_breach=self.max_breach)
@@ -181,7 +182,7 @@ class Arranger:
             wary = pool(replace(model, penalty=model.penalty.scaled(max(1 - stranded, 0.5))))
             yield self._beside(pooled, Deal(wary.policy.moved_to(model), market=market))
         if market.lot_minutes or market.fee or not pooled.exact:
-            yield self._beside(self.fixed(self.opening), Deal(self.opening.policy, market=market))
+            yield self._beside(self._fixed(self.opening), Deal(self.opening.policy, market=market))
 
     def trading_beside(self, pooled: Arrangement) -> Arrangement:
         """Return the cheapest way found to trade from the opening split."""

@@ -16,6 +16,7 @@ from elbowroom.sla.resolving import fits_of, resolve
 from elbowroom.sla.scenario import Scenario
 
 RULES = ("shapley", "nash")
+MAX_OPERATORS = 100
 
 _WORTH_LEAVING = 0.002  # of a group's cost; less is within the error of its estimate
 _MOST_LEAVERS = 5
@@ -114,6 +115,11 @@ def negotiate(
             f"{scenario.source}: operators: one operator has nobody to negotiate with; "
             "add another, or use `sla plan`"
         )
+    if len(scenario.operators) > MAX_OPERATORS:
+        raise InputError(
+            f"{scenario.source}: operators: {len(scenario.operators):,} is too many to negotiate "
+            f"among (the limit is {MAX_OPERATORS}); merge some, or use `sla plan`"
+        )
     fits = fits_of(scenario)
     model = resolve(scenario, fits)
     arranger = Arranger(scenario, model, seed)
@@ -126,8 +132,9 @@ def negotiate(
     gain = opening.expected_cost - pooled.expected_cost
     game = sharing.game_of(model, opening.shares, gain, seed)
     # With money to transfer, Nash's bargain gives each the same gain over its cost alone.
-    claims = np.maximum(game.shapley(), 0.0) if rule == "shapley" else np.ones(len(alone))
-    gains = gain * (claims / claims.sum() if claims.any() else 1 / len(alone)) * np.ones(len(alone))
+    claims = np.maximum(game.shapley(), 0.0)
+    claims = claims if rule == "shapley" and claims.any() else np.ones(len(alone))
+    gains = gain * claims / claims.sum()
     running = np.array([each.running_cost for each in pooled.simulated.operators])
     running *= (pooled.expected_cost - pooled.expected_penalty) / (running.sum() or 1.0)
     budget, settled = model.penalty.budget_minutes, alone - gains

@@ -56,8 +56,9 @@ class ChainPlan:
         return self.policies["optimal"]
 
 
-def _runbook(policy: ChainPolicy) -> Iterator[Band]:
-    model = policy.model
+def _runbook(best: Arrangement) -> Iterator[Band]:
+    policy, model = best.policy, best.policy.model
+    likely = max(1.5 * model.penalty.thresholds[0], 3 * best.simulated.downtime_minutes)
     reviews = sorted({model.review_at(share * model.period_minutes) for share in _MOMENTS})
     for index, operator in enumerate(model.operators):
         table = policy.table_of(index)
@@ -65,7 +66,7 @@ def _runbook(policy: ChainPolicy) -> Iterator[Band]:
         for review in reviews:
             modes, elapsed = table.cells[review, 0], float(model.times[review])
             changes = np.flatnonzero(np.diff(modes, prepend=-1))
-            for place in changes[starts[changes] <= elapsed]:
+            for place in changes[starts[changes] <= min(elapsed, likely)]:
                 name = operator.mode_names[modes[place]]
                 yield Band(operator.name, elapsed, float(starts[place]), name)
 
@@ -120,7 +121,7 @@ def plan_chain(
         policies=policies,
         exact=best.exact,
         max_breach=max_breach,
-        runbook=tuple(_runbook(best.policy)),
+        runbook=tuple(_runbook(best)),
         exposure=exposure_of(scenario, best),
         notes=tuple(notes),
         model=model,

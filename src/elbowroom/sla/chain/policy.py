@@ -102,13 +102,13 @@ def read_policy(stored: PolicyFile, model: Model) -> ChainPolicy:
     if joint_modes is not None:
         joint_modes = joint_modes.astype(np.int64).reshape(-1, len(models))
         counts = [len(each.modes) for each in model.operators]
-        if not ((joint_modes >= 0) & (joint_modes < counts)).all():
+        if len(joint_modes) > 255 or not ((joint_modes >= 0) & (joint_modes < counts)).all():
             raise ValueError("no such mode")
         models = [joint_model(model, joint_modes)]
     tables = tuple(
         Policy(each, *(stored.arrays[f"{part}{index}"] for part in _PARTS))
         for index, each in enumerate(models)
     )
-    if not all(map(is_whole, tables)):
+    if not all(map(is_whole, tables)) or (joint_modes is not None and tables[0].is_random):
         raise ValueError("a table is damaged")
     return ChainPolicy(model, tables, joint_modes)

@@ -62,14 +62,14 @@ class Pool:
         if self.complete:
             return self.evaluation.expected_cost
         # A lattice errs upward, by at most twice what halving its step takes off.
-        steps = min(resolution_for(self.evaluation.policy.model), _MOST_BOUND_STEPS)
+        steps = min(_resolution(self.evaluation.policy.model), _MOST_BOUND_STEPS)
         coarse, fine = (
             Separable(self.model, PERIOD_START, n, True).cost() for n in (steps // 2, steps)
         )
         return fine - abs(coarse - fine)
 
 
-def coarsened(model: Model, most_reviews: int) -> Model:
+def _coarsened(model: Model, most_reviews: int) -> Model:
     """Return a model that keeps only as many of the reviews, evenly spaced."""
     return replace(model, review_minutes=model.review_minutes * -(-model.reviews // most_reviews))
 
@@ -113,14 +113,14 @@ def _steps_wanted(posed: Model) -> float:
     return 4 * first / outage if first < 3 * usual else 0.0
 
 
-def resolution_for(posed: Model) -> int:
+def _resolution(posed: Model) -> int:
     """Return the resolution for a single pass of the solver."""
     return 64 * int(np.clip(_steps_wanted(posed), 128, _MOST_STEPS) // 64)
 
 
 def _solve_once(posed: Model) -> Optimum:
     """Solve without refinement, for a policy whose cost will be simulated."""
-    solver = Solver(posed, resolution=resolution_for(posed))
+    solver = Solver(posed, resolution=_resolution(posed))
     solution, modes = solver.optimise(), range(len(posed.operator.modes))
     fixed = tuple(solver.evaluate(Policy.always(posed, mode)) for mode in modes)
     return Optimum(solver, solution, solver.evaluate(solution.policy), fixed, math.nan)
@@ -141,7 +141,7 @@ def pool(model: Model, *, delays: bool = False, max_breach: float | None = None)
 
 def quick_solver(model: Model, most_reviews: int) -> Solver:
     """Return a solver of the pooled problem for searches and prices, which need less care."""
-    model = coarsened(model, most_reviews)
+    model = _coarsened(model, most_reviews)
     if len(model.operators) > 1:
         model = joint.joint_model(model, joint_modes_for(model))
-    return Solver(model, resolution=resolution_for(model))
+    return Solver(model, resolution=_resolution(model))

@@ -14,7 +14,7 @@ from elbowroom.sla.chain.market import free_minutes
 from elbowroom.sla.chain.splitting import opening_shares
 from elbowroom.sla.contract import Contract
 from elbowroom.sla.history.log import Log, read_log
-from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.history.outages import Outages, union
 from elbowroom.sla.history.spec import History
 from elbowroom.sla.instants import local_time, option_time, show_time
 from elbowroom.sla.penalty import Floats
@@ -26,6 +26,8 @@ class Charge:
     """One operator's account for the period."""
 
     name: str
+    credit: float | None
+    """What it owes us under its own contract, if it is a supplier."""
     outages: int
     downtime_minutes: float
     budget_minutes: float
@@ -34,8 +36,6 @@ class Charge:
     """What it would pay under a fixed split."""
     pays: float
     """Its part of the customer's penalty."""
-    credit: float | None
-    """What a supplier owes us under its own contract."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,19 @@ def _period(contract: Contract, logs: list[Log], at: float | None) -> tuple[floa
     return start, end
 
 
-def _counted(outages: Outages, contract: Contract, start: float, end: float) -> Outages:
-    return outages.counted(contract).clip(start, end)
+def _accounts(
+    contract: Contract, logs: list[Log], start: float, end: float
+) -> tuple[Outages, list[Outages]]:
+    """Return the customer's downtime in a period, and each log's own outages within that.
+
+    Outages too short to count by themselves may run together into one that does.
+    """
+    own = [log.known_at(end + contract.min_outage * 60) for log in logs]
+    stretches = ((each.starts, each.ends, each.levels) for each in own)
+    whole = Outages.merge(*map(np.concatenate, zip(*stretches, strict=True)))
+    whole = whole.counted(contract).clip(start, end)
+    starts, ends = union(whole.starts, whole.ends)
+    return whole, [each.without(np.r_[-np.inf, ends], np.r_[starts, np.inf]) for each in own]
 
 
 def _credit(theirs: Contract, log: Log, start: float, end: float) -> float | None:
@@ -121,13 +132,8 @@ def _credit(theirs: Contract, log: Log, start: float, end: float) -> float | Non
         length = theirs.period_minutes * 60
     if abs((end - start) / length - 1) > 0.11:
         return None
-    downtime = _counted(log.known_at(_known(end)), theirs, start, end).downtime_minutes
+    downtime = _accounts(theirs, [log], start, end)[0].downtime_minutes
     return float(theirs.schedule((end - start) / 60).owed(downtime))
-
-
-def _known(end: float) -> float:
-    """Return a time by which it is known whether an outage at a period's end is long enough."""
-    return end + 366 * 86_400
 
 
 def settle(
@@ -159,10 +165,8 @@ def settle(
     since, until = _period(contract, read, when)
     length, schedule = (until - since) / 60, contract.schedule((until - since) / 60)
 
-    own = [_counted(log.known_at(_known(until)), contract, since, until) for log in read]
-    keys = ("starts", "ends", "levels")
-    union = Outages.merge(*(np.concatenate([getattr(each, key) for each in own]) for key in keys))
-    penalty, shares = float(schedule.owed(union.downtime_minutes)), opening_shares(scenario)
+    whole, own = _accounts(contract, read, since, until)
+    penalty, shares = float(schedule.owed(whole.downtime_minutes)), opening_shares(scenario)
     downtimes = np.array([each.downtime_minutes for each in own])
     alone = np.array([schedule.scaled(s).owed(d) for s, d in zip(shares, downtimes, strict=True)])
     overruns = np.maximum(downtimes - shares * free_minutes(schedule), 0.0).round(9)
@@ -172,7 +176,7 @@ def settle(
     charges, notes = [], []
     for operator, log, outages, row in zip(scenario.operators, read, own, rows, strict=True):
         credit = _credit(operator.contract, log, since, until) if operator.contract else None
-        charges.append(Charge(operator.name, len(outages.each()[0]), *(*row, credit)))
+        charges.append(Charge(operator.name, credit, len(outages.each()[0]), *row))
         said = list(log.notes)
         if operator.contract and credit is None:
             said.append("Its own contract has a period of another length, so no credit is shown.")
@@ -184,8 +188,8 @@ def settle(
         period_start=local_time(since, zone),
         period_end=local_time(until, zone),
         budget_minutes=schedule.budget_minutes,
-        downtime_minutes=union.downtime_minutes,
-        availability=1 - union.downtime_minutes / length,
+        downtime_minutes=whole.downtime_minutes,
+        availability=1 - whole.downtime_minutes / length,
         penalty=penalty,
         operators=tuple(charges),
         recovered=recovered,

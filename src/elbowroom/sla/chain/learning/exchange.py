@@ -41,6 +41,8 @@ class Pace(NamedTuple):
     """Whether a settled period starts again at once."""
     scattered: float = 0.0
     """The share of periods that start at a random review and downtime."""
+    stretch: int = 1
+    """A choice stands for up to this many times as long, while no outage comes."""
 
 
 class _Batch(NamedTuple):
@@ -85,13 +87,14 @@ def _trade(
 
 
 @helper
-def _hold(system: System, state: State, row: int, hold: int, orders: Orders) -> None:
+def _hold(system: System, state: State, row: int, pace: Pace, orders: Orders) -> None:
     clock = state.periods[row]
-    until = min(clock.review + hold, len(system.times) - 1)
-    while clock.review < until:
+    earliest = min(clock.review + pace.hold, len(system.times) - 1)
+    latest = min(clock.review + pace.hold * pace.stretch, len(system.times) - 1)
+    while clock.review < earliest:
         for operator in range(len(orders)):
             dynamics.choose(system, state, row, operator, orders[operator, MODE])
-        dynamics.advance(system, state, row, until)
+        dynamics.advance(system, state, row, latest)
 
 
 @helper
@@ -122,7 +125,7 @@ def _step(
             if dynamics.ended(system, state, row):
                 markets.charge_penalties(market, books.accounts[row])
                 settled[row], batch.stages[row] = True, _UNOPENED if pace.restart else _SETTLED
-            _hold(system, state, row, pace.hold, orders[row])
+            _hold(system, state, row, pace, orders[row])
             for operator in range(operators):
                 party, account = state.operators[row, operator], books.accounts[row, operator]
                 total = party.mode_cost + party.switch_cost

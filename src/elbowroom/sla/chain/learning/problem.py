@@ -28,8 +28,25 @@ from elbowroom.sla.penalty import Floats
 from elbowroom.sla.scenario import Scenario
 
 _BATCH = 1024
+_DQN_STRETCH = 4  # a longer choice matters more, so its gain stands out from the noise in Q
 _LEAST_FEE = 0.004  # of the cost scale, in training only; free trades would be made to and fro
 _GRADED_PERIODS = 32_768
+_DEFAULTS: dict[str, Settings] = {
+    # What a choice changes is small beside the noise in Q, hence large batches and a slow target.
+    "dqn": DQNSettings(
+        steps=6_000_000,
+        hidden=(32, 32),
+        minibatch=2048,
+        reuse=2,
+        target_rate=0.015,
+        learning_rate=0.005,
+        final_epsilon=0.3,
+    ),
+    "ppo": PPOSettings(
+        steps=4_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.7, entropy=0.05
+    ),
+    "reinforce": ReinforceSettings(steps=8_000_000, hidden=(32, 32), minibatch=4096),
+}
 
 
 class TradingTask:
@@ -89,21 +106,16 @@ class ChainProblem:
     def defaults(self, algorithm: str) -> Settings:
         if algorithm == "q":
             raise InputError("algo: a chain has too many states for a table; use dqn or ppo")
-        return {
-            "dqn": DQNSettings(
-                steps=8_000_000, minibatch=1024, hidden=(32, 32), replay=200_000, final_epsilon=0.1
-            ),
-            "reinforce": ReinforceSettings(steps=8_000_000, minibatch=4096, hidden=(32, 32)),
-            "ppo": PPOSettings(
-                steps=4_000_000, minibatch=2048, hidden=(32, 32), gae_lambda=0.7, entropy=0.05
-            ),
-        }[algorithm]
+        settings = _DEFAULTS[algorithm]
+        replay = {"replay": 1_000_000 // len(self.model.operators)} if algorithm == "dqn" else {}
+        return settings.changed(replay)
 
     def task(self, settings: Settings) -> TradingTask:
         rates = [[mode.cost_per_minute for mode in each.modes] for each in self.model.operators]
         scale = _cost_scale(self.model, rates)
         market = self._market._replace(fee=max(self._market.fee, _LEAST_FEE * scale))
-        exchange = Exchange(self.model, market, _BATCH, Pace(self._hold, True, SCATTERED))
+        stretch = _DQN_STRETCH if settings.algorithm == "dqn" else 1
+        exchange = Exchange(self.model, market, _BATCH, Pace(self._hold, True, SCATTERED, stretch))
         exchange.system.modes["cost"] -= [[min(each)] for each in rates]  # changes no choice
         return TradingTask(exchange, scale)
 
