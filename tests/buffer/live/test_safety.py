@@ -280,6 +280,24 @@ def test_a_change_is_not_blamed_for_what_it_cannot_have_caused(journal, knob, la
     assert "revert" not in kinds(device)
 
 
+def test_a_cut_that_the_policy_took_back_is_not_reverted(journal):
+    device = Scripted("limit", journal, lambda it: [(0.1, 0.1 * (it.now > 2)), *CALM[1:]])
+    low, high = [90_000, *[101_600] * 4], [150_000, 50_000, 50_000, 101_600, 101_600]
+    run(device, asking(low, low, *[high] * 30), keep=True)
+    assert "revert" not in kinds(device)
+    assert device.in_force["a"] == 150_000
+
+
+def test_a_banned_cut_is_allowed_once_its_traffic_has_gone(journal):
+    def traffic(device):
+        full = 1 if device.in_force["a"] == 8 else 0.8
+        return [(full, 0.001), *CALM[1:]] if device.now < 5 else CALM
+
+    device = Scripted("alpha", journal, traffic)
+    run(device, asking(CUT["alpha"]), keep=True)
+    assert device.writes == [(1, "a", 0.5), (3, "a", 8), (6, "a", 0.5)]
+
+
 def test_the_largest_moves_go_first_when_too_many_groups_would_change(journal, monkeypatch):
     monkeypatch.setattr("elbowroom.buffer.live.guard.MAX_GROUPS", 1)
     device = Scripted("alpha", journal)

@@ -28,7 +28,8 @@ FREE_REVERSALS = 2
 """Finding a new level takes a few reversals. Each further one before settling doubles the wait."""
 
 FIRST_BAN, LONGEST_BAN = 8, 4096
-"""In decisions. A change that did harm may not be repeated for a time that doubles if it is."""
+"""In decisions. A group may not come within a factor of two of a value that did harm, for a time
+that doubles if it does harm again."""
 
 
 class Groups:
@@ -69,7 +70,7 @@ class Guard:
         self._direction = np.zeros(count)
         self._changed_at = np.zeros(count, np.int64)
         self._reversals, self._content_for = np.zeros((2, count))
-        self._banned = np.zeros(count)
+        self._banned, self._harmful, self._load, self._load_at_ban = np.zeros((4, count))
         self._ban, self._ban_ends = np.zeros((2, count), np.int64)
 
     @property
@@ -122,12 +123,18 @@ class Guard:
         self._content_for = np.where(direction == 0, self._content_for + 1, 0)
         self._reversals[self._content_for >= CALM] = 0
         too_soon = (direction == -self._direction) & (self._now - self._changed_at < self._wait)
-        banned = (direction == self._banned) & (self._now < self._ban_ends)
+        near = np.where(direction < 0, wanted <= 2 * self._harmful, 2 * wanted >= self._harmful)
+        banned = (direction == self._banned) & near & (self._now < self._ban_ends)
         wanted = np.where(too_soon | banned, current, wanted)
         size = np.abs(wanted - current) / np.maximum(wanted + current, 1e-9)
         waiting = np.argsort(-size, kind="stable")[MAX_GROUPS:]
         wanted[waiting] = current[waiting]
         return self._worthwhile(current, self._fit(current, wanted))
+
+    def note_load(self, frames_per_second: Floats) -> None:
+        """Take each queue's offered load. A cut's ban ends when its traffic has gone."""
+        self._load = self._groups.total(frames_per_second)
+        self._banned[(self._banned < 0) & (self._load < self._load_at_ban / 3)] = 0
 
     def note_change(self, before: Floats, after: Floats) -> None:
         """Remember a change that was written."""
@@ -143,6 +150,7 @@ class Guard:
         """
         guilty = direction != 0
         self._impose_ban(guilty, direction)
+        self._harmful[guilty] = current[guilty]
         wanted, groups = np.where(guilty, before, current), self._groups
         if self._survey.knob == "limit":
             grown = np.maximum(wanted - before, 0)
@@ -155,4 +163,4 @@ class Guard:
         again = (direction == self._banned) & (self._now < self._ban_ends + 4 * self._ban)
         length = np.where(again, np.minimum(2 * self._ban, LONGEST_BAN), FIRST_BAN)
         self._ban[guilty], self._ban_ends[guilty] = length[guilty], self._now + length[guilty]
-        self._banned[guilty] = direction[guilty]
+        self._banned[guilty], self._load_at_ban[guilty] = direction[guilty], self._load[guilty]

@@ -132,6 +132,8 @@ class Pilot:
         # A value that cannot be read is someone else's; any number will do for it.
         current = np.nan_to_num([float(read[name].configured) for name in survey.groups], nan=1)
         self.in_force = survey.in_force(read)
+        offered = interval.sent_frames + interval.dropped_frames
+        guard.note_load(offered / interval.seconds)
         if verdict := self._trials.judge(interval):
             before = np.where(self._ours, verdict.before, current)
             wanted = guard.revert(current, before, verdict.direction)
@@ -139,7 +141,7 @@ class Pilot:
             self._change("revert", verdict.reason, current, wanted, reasons)
             return
         unknown = self._groups.total(np.isnan(interval.sent_bytes)) > 0
-        self._used |= self._groups.total(interval.sent_frames + interval.dropped_frames) > 0
+        self._used |= self._groups.total(offered) > 0
         confirmable = (self.in_force == current) | (self._journal is None)
         shown = np.where(np.isnan(self.in_force), current, self.in_force)
         decision = self._controller(interval, survey.settings_with(shown))
@@ -153,14 +155,14 @@ class Pilot:
             restrained = (self._groups.agreed(asked) != current).any()
             self._report("hold", summary + "; held back by the safety rules" * bool(restrained))
             return
-        reasons = self._busiest_reasons(interval, decision.reasons)
+        reasons = self._busiest_reasons(offered, decision.reasons)
         if self._journal:
             self._trials.open(current, wanted)
         self._change("write" if self._journal else "proposed", summary, current, wanted, reasons)
 
-    def _busiest_reasons(self, interval: Interval, reasons: tuple[str, ...]) -> list[str]:
+    def _busiest_reasons(self, offered: Floats, reasons: tuple[str, ...]) -> list[str]:
         """Return, per group, the reason of the queue that was offered the most."""
-        order = np.argsort(interval.sent_frames + interval.dropped_frames).tolist()
+        order = np.argsort(offered).tolist()
         group = self.survey.layout.group.tolist()
         by_group = {group[queue]: reasons[queue] for queue in order}
         return [by_group[index] for index in range(self._groups.count)]

@@ -62,8 +62,10 @@ class Trials:
 
     def open(self, before: Floats, after: Floats) -> None:
         """Put on trial a change that was decided on the last interval."""
-        nobody = np.zeros(len(before), bool)
-        self._open.append(_Trial(before, np.sign(after - before), tuple(self._history), nobody))
+        direction, nobody = np.sign(after - before), np.zeros(len(before), bool)
+        for trial in self._open:  # a move that the policy has taken back needs no verdict
+            trial.direction[trial.direction == -direction] = 0
+        self._open.append(_Trial(before, direction, tuple(self._history), nobody))
 
     def _starved(self, trial: _Trial, now: _Seen) -> Flags:
         """Return the groups that were cut, and now drop while their once full line idles."""
