@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from elbowroom import files
+from elbowroom import files, starters
 from elbowroom.errors import InputError, suggest
-from elbowroom.starters import Written
 
 
 def bundled() -> dict[str, Path]:
@@ -14,7 +13,7 @@ def bundled() -> dict[str, Path]:
     return {path.stem: path for path in scenarios} | others
 
 
-def init(path: files.StrPath, *, example: str = "starter", force: bool = False) -> Written:
+def init(path: files.StrPath, *, example: str = "starter", force: bool = False) -> starters.Written:
     """Copy an example to a file, or `sonic` into a folder."""
     source, target = bundled().get(example.strip().lower()), Path(path)
     if source is None:
@@ -26,10 +25,4 @@ def init(path: files.StrPath, *, example: str = "starter", force: bool = False) 
         except OSError as error:
             raise InputError(f"{path}: cannot be made a folder: {error.strerror}") from None
         sources = {target / part.name: part for part in sorted(source.iterdir())}
-    for target, source in sources.items():
-        files.check_writable(target)
-        if target.exists() and not force and target.read_bytes() != source.read_bytes():
-            raise InputError(f"{target}: already exists; name another file, or pass --force")
-    for target, source in sources.items():
-        files.write(target, source.read_bytes())
-    return Written(tuple(sources))
+    return starters.copy(sources, force)

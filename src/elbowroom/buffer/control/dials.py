@@ -5,7 +5,7 @@ for the kind of traffic or the slope.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,18 @@ QUIET, BURSTY, OVERLOADED, SHORT_LOOP, LONG_LOOP = range(len(KINDS))
 Dials = Mapping[str, float]
 
 START: Dials = {
-    # The rule's two values of α.
-    "alpha.bursty": 3,
+    "alpha.bursty": 4,
     "alpha.overloaded": -4,
     "alpha.short_loop": 3,
     "alpha.long_loop": 3,
-    "alpha.bursty.size": 0,
-    "alpha.overloaded.size": 0,
-    "alpha.priority": 1,
+    "alpha.bursty.size": 0.5,
+    "alpha.overloaded.pressure": -1,
+    "alpha.bursty.near_loop": -1,
+    "alpha.short_loop.idle": 2,
+    "alpha.long_loop.idle": 2,
+    "alpha.outranked": -2,
+    "alpha.overloaded.outranked": 0,
+    "alpha.depth": -1,
     "alpha.sharpness": 0,
     # Reservations beside α.
     "beside.overloaded": -7,
@@ -44,7 +48,7 @@ START: Dials = {
     "limit.overloaded": -7,
     "limit.short_loop": -2,
     "limit.long_loop": 0,
-    "limit.priority": 0,
+    "limit.depth": 0,
 }
 
 
@@ -57,26 +61,41 @@ def serving(layout: Layout) -> tuple[str, ...]:
     return ("reserved",)
 
 
-class Table(NamedTuple):
-    """One knob's dials. The arrays are per kind."""
+class Place(NamedTuple):
+    """What the slopes multiply, per queue."""
 
-    level: Floats
-    size: Floats
-    """Per fourfold of the frames that the pool holds, from 512."""
-    priority: float
-    """From the middle priority to the highest."""
-    crowd: float
-    """Per fourfold of the pool's queues that are of the same kind."""
+    size: Any
+    """Fourfolds of the frames that its pool holds, from 512."""
+    near_loop: Any
+    """Whether some queue of its pool has senders that back off."""
+    depth: Any
+    """From 0 for the highest priority in use to 1 for the lowest."""
+    crowd: Any
+    """Fourfolds of its pool's queues that are of its kind."""
+    pressure: Any
+    """From -1 when its pool's bursts are lately absorbed whole, to 1 when they lose much."""
+    idle: Any
+    """From 0 when its port is lately full, to 1 when a twentieth of it is unused."""
 
 
-def table(dials: Dials, knob: str) -> Table:
-    """Gather a knob's dials. A kind without a dial has no reservation, and else the power 0."""
-    # A quiet queue may burst at any time, and a high α costs nothing until it does.
-    kinds = ["bursty", *KINDS[1:]] if knob == "alpha" else KINDS
-    absent = -np.inf if knob == "beside" else 0.0
-    return Table(
-        np.array([dials.get(f"{knob}.{kind}", absent) for kind in kinds]),
-        np.array([dials.get(f"{knob}.{kind}.size", 0.0) for kind in kinds]),
-        dials.get(f"{knob}.priority", 0.0),
-        dials.get(f"{knob}.crowd", 0.0),
-    )
+_SLOPES = (*Place._fields, "outranked")
+
+
+class Table:
+    """One knob's dials. A kind without a dial has no reservation, and else the power 0."""
+
+    def __init__(self, dials: Dials, knob: str) -> None:
+        # A quiet queue may burst at any time, and a high α costs nothing until it does.
+        kinds = ["bursty", *KINDS[1:]] if knob == "alpha" else KINDS
+        absent = -np.inf if knob == "beside" else 0.0
+        self._levels = np.array([[dials.get(f"{knob}.{kind}", absent)] for kind in kinds])
+        self._slopes = np.array(
+            [
+                [dials.get(f"{knob}.{kind}.{on}", dials.get(f"{knob}.{on}", 0.0)) for on in _SLOPES]
+                for kind in kinds
+            ]
+        )
+
+    def powers(self, place: Place) -> Floats:
+        """Return `[kind, queue]`: the power of two that a queue of each kind would be given."""
+        return self._levels + self._slopes @ np.array([*place, place.depth > 0])

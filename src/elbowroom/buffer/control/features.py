@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom.buffer.device import Floats, Interval, Layout, Settings
+from elbowroom.buffer.device import Floats, Integers, Interval, Layout, Settings
 
 VERSION = 1
 
@@ -34,14 +34,34 @@ NAMES = (
     *("poll_pools", "queues", "priority", "has_limits"),
 )
 
-_RATES = np.array([1.0, 0.3, 0.06], np.float32)[:, None, None]
+BUSY = 0.95
+QUICK, SLOW = 0.3, 0.06
+"""The weight of the latest interval in each average."""
+
+_RATES = np.array([1.0, QUICK, SLOW], np.float32)[:, None, None]
 _USUAL_FRAME_BYTES = 1500.0
 
 
-def priority_ranks(layout: Layout) -> Floats:
-    """Return the priorities spread evenly from -0.5 to 0.5; 0 if all are equal."""
-    levels, rank = np.unique(layout.priority, return_inverse=True)
-    return (rank - (len(levels) - 1) / 2) / max(len(levels) - 1, 1)
+class Levels:
+    """Sums over the priorities of each port, or of each pool."""
+
+    def __init__(self, home: Integers, priority: Integers) -> None:
+        levels, rank = np.unique(priority, return_inverse=True)
+        self.height = (rank - (len(levels) - 1) / 2) / max(len(levels) - 1, 1)
+        """The priorities spread evenly from -0.5 to 0.5; 0 if all are equal."""
+        self._home, self._rank, self._shape = home, rank, (home.max() + 1, len(levels))
+
+    def totals(self, values: Any) -> Any:
+        """Add up the queues' values into `[home, priority]`."""
+        homes, levels = self._shape
+        cells = self._home * levels + self._rank
+        return np.bincount(cells, values, homes * levels).reshape(self._shape)
+
+    def above_and_all(self, totals: Any) -> tuple[Floats, Floats]:
+        """Return, per queue, the sum over its home's higher priorities and over all of them."""
+        so_far = totals.cumsum(axis=1)
+        everything = so_far[self._home, -1]
+        return everything - so_far[self._home, self._rank], everything
 
 
 class Features:
@@ -53,15 +73,13 @@ class Features:
         self._pool_bytes = np.maximum(layout.pool_bytes[layout.pool], 1.0)
         in_pool = layout.pool[:, None] == np.unique(layout.pool)
         self._to_pools = in_pool.astype(np.float32)
-        levels, rank = np.unique(layout.priority, return_inverse=True)
-        self._cells = (layout.port.max() + 1, len(levels))
-        self._cell = layout.port * len(levels) + rank
+        self._levels = Levels(layout.port, layout.priority)
         drains = layout.refresh_seconds * layout.rate_bps / 8 / self._pool_bytes
         # Clipped to what training covers: past that, more of the same changes nothing.
         self._fixed = [
             np.log2(np.clip(drains, 0.5, 100)) / 4,
             np.log2(np.minimum(in_pool @ in_pool.sum(axis=0), 96)) / 4,
-            priority_ranks(layout),
+            self._levels.height,
             np.full(count, "limit" in layout.knobs),
         ]
         self._memory = np.zeros((5, len(SIGNALS), count), np.float32)
@@ -108,11 +126,9 @@ class Features:
         frame_bytes = (sent_bytes + _USUAL_FRAME_BYTES) / (sent_frames + 1)
         sent = np.minimum(sent_bytes / line_bytes, 1.1)
         offered = np.minimum(sent + dropped * frame_bytes / line_bytes, 2)
-        by_priority = np.bincount(self._cell, sent, np.prod(self._cells)).reshape(self._cells)
-        at_or_below = by_priority.cumsum(axis=1)
-        port_sent = np.minimum(at_or_below[port, -1], 1)
+        sent_above, port_sent = np.minimum(self._levels.above_and_all(self._levels.totals(sent)), 1)
         fraction = dropped / np.maximum(dropped + sent_frames, 1)
-        busy = (port_sent > 0.95) & (offered > 0.01)
+        busy = (port_sent > BUSY) & (offered > 0.01)
         allowed = settings.reserved_bytes / pool_bytes + 1 - 1 / (1 + settings.alpha)
         allowed = np.minimum(np.minimum(allowed, settings.limit_bytes / pool_bytes), 1)
         signals = [
@@ -134,7 +150,7 @@ class Features:
         self._remember(np.array(signals, np.float32), known)
         pooled = self._memory[::4, _POOLED].reshape(-1, len(port)) @ self._to_pools
         rest = [
-            np.minimum(at_or_below[port, -1] - at_or_below.ravel()[self._cell], 1),
+            sent_above,
             self._has_dropped,
             np.maximum(1 / np.maximum(self._seen, 1), 0.05),
             np.log2(np.minimum(np.maximum(pool_bytes / frame_bytes, 64), 4096) / 512) / 3,

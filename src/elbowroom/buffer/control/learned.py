@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from elbowroom import files
 from elbowroom.buffer.control import dials, features
-from elbowroom.buffer.control.dials import BURSTY, KINDS, QUIET, Dials
+from elbowroom.buffer.control.dials import BURSTY, KINDS, QUIET, SHORT_LOOP, Dials
 from elbowroom.buffer.control.knobs import Flags, Knobs, Wishes
 from elbowroom.buffer.device import Decision, Integers, Interval, Layout, Settings
 from elbowroom.errors import InputError
@@ -39,10 +39,12 @@ _REASONS = np.array(
     ],
     object,
 )
-_POOL_FRAMES, _OFFERED, _LATELY_OFFERED = map(
-    features.NAMES.index, ("pool_frames", "offered.0", "offered.quick")
-)
+Seen = dict[str, NDArray[np.float32]]
 
+USUAL_BURST_LOSS = 0.1
+"""As the feature `dropped_pools`, summed over a pool's bursty queues."""
+IN_USE = 0.002
+"""The load, in lines, from which a priority counts. A trickle of routing packets does not."""
 GRACE_POLLS = 8
 """A bursty queue that is given room stops dropping, and then looks quiet. It stays bursty for
 this long, unless its load falls to a third."""
@@ -76,21 +78,38 @@ class LearnedController:
 
     def __init__(self, policy: Policy, layout: Layout) -> None:
         self.features = features.Features(layout)
-        self._network, self._knobs = policy.network, Knobs(layout)
-        self._alphas = dials.table(policy.dials, "alpha")
-        self._claims = dials.table(policy.dials, dials.serving(layout)[-1])
+        self._network, self._knobs, self._pool = policy.network, Knobs(layout), layout.pool
+        self._alphas = dials.Table(policy.dials, "alpha")
+        self._claims = dials.Table(policy.dials, dials.serving(layout)[-1])
         self._sharpness = 2 ** (policy.dials["alpha.sharpness"] / 2)
-        self._ranks = 2 * features.priority_ranks(layout)
-        self._pool_kinds = layout.pool * len(KINDS)
+        self._levels = features.Levels(layout.pool, layout.priority)
         self._grace = np.zeros(len(layout.port))
+        self._burst_loss = np.full(len(layout.pool_bytes), USUAL_BURST_LOSS)
 
     def __call__(self, interval: Interval, settings: Settings) -> Decision:
         return self.decide(*self.features(interval, settings), settings)
 
-    def _with_grace(self, kind: Integers, described: NDArray[np.float32]) -> Integers:
-        goes_on = (kind == QUIET) & (3 * described[:, _OFFERED] > described[:, _LATELY_OFFERED])
+    def _with_grace(self, kind: Integers, seen: Seen) -> Integers:
+        goes_on = (kind == QUIET) & (3 * seen["offered.0"] > seen["offered.quick"])
         self._grace = np.where(kind == BURSTY, GRACE_POLLS, (self._grace - 1) * goes_on)
         return np.where(self._grace > 0, BURSTY, kind)
+
+    def _place(self, kind: Integers, seen: Seen) -> dials.Place:
+        pool, pools = self._pool, len(self._burst_loss)
+        in_use = self._levels.totals(seen["offered.slow"] + seen["has_dropped"]) > IN_USE
+        above, everything = self._levels.above_and_all(in_use)
+        peers = pool * len(KINDS) + kind
+        lost = seen["dropped_pools.0"] * (kind <= BURSTY) * (seen["port_sent.0"] < features.BUSY)
+        self._burst_loss += features.SLOW * (np.bincount(pool, lost, pools) - self._burst_loss)
+        pressure = np.log2(self._burst_loss / USUAL_BURST_LOSS + 1 / 8) / 3
+        return dials.Place(
+            size=1.5 * seen["pool_frames"],
+            near_loop=np.bincount(pool, kind >= SHORT_LOOP)[pool] > 0,
+            depth=np.minimum(above / np.maximum(everything - 1, 1), 1),
+            crowd=np.log2(np.bincount(peers)[peers]) / 2,
+            pressure=np.minimum(pressure, 1)[pool],
+            idle=np.minimum(20 * (1 - seen["port_sent.quick"]), 1),
+        )
 
     def decide(self, described: NDArray[np.float32], known: Flags, settings: Settings) -> Decision:
         """Decide from the features of an interval.
@@ -98,25 +117,26 @@ class LearnedController:
         α leans between kinds when in doubt, which tries a queue gently. Bytes follow the
         likeliest kind alone, so that they stay put while nothing changes.
         """
-        alphas, claims, size = self._alphas, self._claims, 1.5 * described[:, _POOL_FRAMES]
+        seen = dict(zip(features.NAMES, described.T, strict=True))
         scores = self._network.scores(as_observation(described))[:, 0, 0].T.copy()
-        kind = self._with_grace(scores.argmax(axis=0), described)
+        kind = self._with_grace(scores.argmax(axis=0), seen)
         belief = np.exp(self._sharpness * (scores - scores.max(axis=0)))
         belief /= belief.sum(axis=0)
-        log_alpha = alphas.level @ belief + alphas.size @ belief * size
-        log_alpha += alphas.priority * self._ranks
-        crowd = np.log2(np.bincount(self._pool_kinds + kind)[self._pool_kinds + kind]) / 2
-        log_claim = claims.level[kind] + claims.size[kind] * size
-        log_claim += claims.priority * self._ranks + claims.crowd * crowd
-        say = (1.01 - belief[QUIET]) * np.sqrt(described[:, _LATELY_OFFERED] + 1e-6)
-        wishes = Wishes(known, log_alpha, say, np.exp2(log_claim))
+        place = self._place(kind, seen)
+        wishes = Wishes(
+            known,
+            log_alpha=(self._alphas.powers(place) * belief).sum(axis=0),
+            say=(1.01 - belief[QUIET]) * np.sqrt(seen["offered.quick"] + 1e-6),
+            claim=np.exp2(self._claims.powers(place)[kind, np.arange(len(kind))]),
+        )
         reasons = _REASONS[np.where(known, kind, -1)]
         return Decision(self._knobs.turn(settings, wishes), tuple(reasons))
 
 
 def load_policy(path: files.StrPath | None = None) -> Policy:
     """Read a policy that `buffer train` made; by default, the one that is shipped."""
-    stored = policy_file.load(path or SHIPPED, KIND)
+    path = path or SHIPPED
+    stored = policy_file.load(path, KIND)
     if stored.schema != SCHEMA:
         raise InputError(f"{path}: made for other features than this release's; train it again")
     weights = dict(stored.arrays)

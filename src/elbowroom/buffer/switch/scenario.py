@@ -13,7 +13,7 @@ from elbowroom.buffer.switch import sources
 from elbowroom.buffer.switch.sizes import MAX_BURST_BYTES, FrameSizes
 from elbowroom.buffer.switch.sources import OneOrMore, Rate, between
 from elbowroom.buffer.switch.traces import Frames, read_trace
-from elbowroom.documents import AnyCase, Bytes, PlacedError, Seconds, Spec
+from elbowroom.documents import AnyCase, Bytes, PlacedError, Seconds, Spec, Version
 
 MAX_PORTS = 64
 MAX_QUEUES = 8
@@ -126,7 +126,7 @@ _NoneWord = BeforeValidator(lambda typed: None if str(typed).lower() == "none" e
 class Scenario(Spec):
     """A switch, the traffic that it is offered, and how often its counters are read."""
 
-    version: Literal[1] = 1
+    version: Version = 1
     switch: Switch
     frame: FrameSizes = (1500,)
     duration: Period

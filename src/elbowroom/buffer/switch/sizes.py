@@ -105,9 +105,7 @@ def _distribution(points: list[tuple[str, list[Any]]]) -> Distribution:
     top = cumulative[-1]
     if min(abs(top - 1), abs(top / 100 - 1)) > 1e-3:
         place = points[-1][0] if points else "no points"
-        raise InputError(
-            f"{place}: the second column should end at 1 or 100, not {top:g}"
-        )
+        raise InputError(f"{place}: the second column should end at 1 or 100, not {top:g}")
     return Distribution(tuple(sizes[1:]), tuple(value / top for value in cumulative[1:]))
 
 

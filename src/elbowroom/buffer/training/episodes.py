@@ -21,7 +21,7 @@ from elbowroom.buffer.training import hindsight
 from elbowroom.buffer.training.spread import POLLS
 
 LESSONS = 400
-NEGLIGIBLE_LOSS = 1e-3
+NEGLIGIBLE_LOSS = 3e-3
 GOODPUT_WEIGHT = 8.0
 """A hundredth of goodput counts as this many hundredths of avoidable loss."""
 
@@ -82,7 +82,7 @@ def _cost(result: Outcome) -> float:
         cost = math.log(max(result.avoidable_loss, 0) + NEGLIGIBLE_LOSS)
     if len(result.loss_by_priority) > 1:
         top_loss = result.loss_by_priority[max(result.loss_by_priority)]
-        cost += math.log(top_loss + NEGLIGIBLE_LOSS) / 2
+        cost += math.log(top_loss + NEGLIGIBLE_LOSS)
     return cost
 
 

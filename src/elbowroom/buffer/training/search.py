@@ -36,6 +36,10 @@ CLEAR_ADVANTAGE = 0.2
 FIT_STEPS = 1000
 FIT_RATE = 4e-3
 
+# The α of bursts is found where all are equal, or it would rise with the highest priority's wish.
+_OF_EQUALS = ("alpha.bursty", "alpha.bursty.size")
+_OF_RANKS = ("depth", "outranked")
+
 
 @dataclass(frozen=True)
 class Training:
@@ -61,11 +65,11 @@ def _turned(policy: Policy, turns: Floats) -> Policy:
 
 def _bearing_on(scenario: Scenario) -> list[bool]:
     """Return which dials can matter here. Nudging the others would only add noise to them."""
-    knobs = dials.serving(scenario.layout)
+    knobs, is_ranked = dials.serving(scenario.layout), scenario.layout.priority.any()
     return [
         name.startswith(knobs)
-        and (bool(scenario.round_trips_seconds) or not name.endswith("loop"))
-        and (scenario.layout.priority.any() or not name.endswith("priority"))
+        and (bool(scenario.round_trips_seconds) or "loop" not in name)
+        and not name.endswith(_OF_EQUALS if is_ranked else _OF_RANKS)
         for name in dials.START
     ]
 
