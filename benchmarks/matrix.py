@@ -1,16 +1,12 @@
 """The matrix model: `python -m benchmarks.matrix`."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 
 import gymnasium
 import numpy as np
 
 from benchmarks.measure import Row, best_seconds, seconds, show
-from elbowroom import files
 from elbowroom.buffer.matrix import dynamics, learning, states
-from elbowroom.buffer.matrix.disclosure import reproduce_disclosure
 from elbowroom.buffer.matrix.environment import MatrixEnv
 from elbowroom.buffer.matrix.model import Matrix, Sharing, Switch
 from elbowroom.buffer.matrix.policy import shipped_policy
@@ -82,7 +78,9 @@ def _step_rate(env: gymnasium.Env) -> float:
 
 
 def _environment(ports: int, queues: int) -> Row:
-    ours = _step_rate(gymnasium.make("elbowroom/Matrix-v0", ports=ports, queues=queues))
+    ours = _step_rate(
+        gymnasium.make("elbowroom.envs:elbowroom/Matrix-v0", ports=ports, queues=queues)
+    )
     peer = _step_rate(gymnasium.make("CartPole-v1"))
     what = f"Matrix-v0 steps, {ports}×{queues}"
     return Row(what, f"{ours:,.0f}/s", f"CartPole-v1 {peer:,.0f}/s", ours / peer)
@@ -108,13 +106,6 @@ def _training() -> Row:
     return Row(what, rate, f"Stable-Baselines3 DQN {peer:,.0f} steps/s", ours / peer)
 
 
-def _command(policy: str) -> Row:
-    example = files.EXAMPLES / "matrix" / "disclosure.csv"
-    line = [sys.executable, "-m", "elbowroom", "buffer", "rebalance", example, "--policy", policy]
-    took = best_seconds(lambda: subprocess.run(line, check=True, capture_output=True))
-    return Row(f"`buffer rebalance --policy {policy}`, start to finish", f"{took:.2f} s")
-
-
 def rows() -> Iterator[Row]:
     """Measure rebalancing, the environment and training."""
     yield from map(_exact, (3, 64))
@@ -124,8 +115,6 @@ def rows() -> Iterator[Row]:
     yield _environment(3, 3)
     yield _environment(64, 8)
     yield _training()
-    yield from map(_command, ("exact", "learned"))
-    yield Row("`reproduce disclosure`: 60,000 states", f"{seconds(reproduce_disclosure):.1f} s")
 
 
 if __name__ == "__main__":

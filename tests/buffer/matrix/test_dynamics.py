@@ -86,7 +86,13 @@ def test_drawn_states_are_feasible_lossy_and_full_where_asked(pool, largest_cap)
 @pytest.mark.parametrize("pool", ["dedicated", "shared"])
 @pytest.mark.parametrize("size", [(3, 3), (64, 8)])
 def test_the_network_ends_loss_in_the_environment_which_never_terminates(pool, size):
-    env = make("elbowroom/Matrix-v0", ports=size[0], queues=size[1], pool=pool, render_mode="ansi")
+    env = make(
+        "elbowroom.envs:elbowroom/Matrix-v0",
+        ports=size[0],
+        queues=size[1],
+        pool=pool,
+        render_mode="ansi",
+    )
     check_env(env.unwrapped)
     (seen, info), truncated = env.reset(seed=3), False
     start = checked(env.unwrapped.matrix)

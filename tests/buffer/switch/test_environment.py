@@ -19,7 +19,7 @@ SCENARIO = build(
 
 
 def test_it_passes_gymnasiums_own_check():
-    check_env(gymnasium.make("elbowroom/Switch-v0", scenario=SCENARIO).unwrapped)
+    check_env(gymnasium.make("elbowroom.envs:elbowroom/Switch-v0", scenario=SCENARIO).unwrapped)
     assert SwitchEnv().action_space.shape == (12,)
 
 

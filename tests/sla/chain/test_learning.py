@@ -56,7 +56,7 @@ def test_stored_policies_still_open(name):
 
 def test_the_gymnasium_environment_passes_the_checker_and_charges_what_the_simulator_does():
     assert sla.ChainEnv
-    env = gymnasium.make("elbowroom/Chain-v0", scenario=pair()).unwrapped
+    env = gymnasium.make("elbowroom.envs:elbowroom/Chain-v0", scenario=pair()).unwrapped
     check_env(env)
     costs = np.zeros(600)
     for episode in range(len(costs)):

@@ -25,7 +25,7 @@ def protect_when_behind(seen):
     "case", [COMMITTED, scenario(linear("100%", "1/min"), "7d", mode("0/h", "2d", fixed("5d")))]
 )
 def test_gymnasium_accepts_it(case):
-    check_env(gymnasium.make("elbowroom/SLA-v0", scenario=case).unwrapped)
+    check_env(gymnasium.make("elbowroom.envs:elbowroom/SLA-v0", scenario=case).unwrapped)
 
 
 def test_an_episode_terminates_and_its_rewards_add_up_to_the_total_cost():
@@ -43,7 +43,7 @@ def test_an_episode_terminates_and_its_rewards_add_up_to_the_total_cost():
 
 
 def test_the_vector_environment_the_grade_and_simpy_agree_on_a_policy():
-    envs = gymnasium.make_vec("elbowroom/SLA-v0", 20_000, scenario=COMMITTED)
+    envs = gymnasium.make_vec("elbowroom.envs:elbowroom/SLA-v0", 20_000, scenario=COMMITTED)
     assert isinstance(envs, SLAVectorEnv)
     recorded, returns = RecordEpisodeStatistics(envs), np.full(20_000, np.nan)
     seen, _ = recorded.reset(seed=0)

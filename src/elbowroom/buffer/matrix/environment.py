@@ -94,6 +94,3 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
 
     def render(self) -> Any:
         return as_text(self.matrix)
-
-
-gymnasium.register("elbowroom/Matrix-v0", f"{__name__}:MatrixEnv")

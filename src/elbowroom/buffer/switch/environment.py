@@ -80,6 +80,3 @@ class SwitchEnv(gymnasium.Env[Observation, Any]):
             reward = -dropped / max(sent + dropped, 1)
         info = {"sent_frames": sent, "dropped_frames": dropped}
         return described, reward, False, self._played >= self._polls, info
-
-
-gymnasium.register("elbowroom/Switch-v0", f"{__name__}:SwitchEnv")

@@ -184,8 +184,3 @@ class SLAVectorEnv(_Graded, VectorEnv[Features, NDArray[Any], NDArray[Any]]):
             np.zeros_like(ends),
             {},
         )
-
-
-gymnasium.register(
-    "elbowroom/SLA-v0", f"{__name__}:SLAEnv", vector_entry_point=f"{__name__}:SLAVectorEnv"
-)

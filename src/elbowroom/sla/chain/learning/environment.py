@@ -117,6 +117,3 @@ class ChainEnv(gymnasium.Env[Features, NDArray[np.int64]]):
         cost = float(episode.step(view.orders_of(episode.checked(action, 3))).sum())
         info = {"cost": cost, "downtime_minutes": episode.exchange.state.periods["downtime"].item()}
         return episode.observe(), -cost / self.cost_scale, not episode.running, False, info
-
-
-gymnasium.register("elbowroom/Chain-v0", f"{__name__}:ChainEnv")
