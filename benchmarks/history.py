@@ -1,9 +1,6 @@
 """Reading and fitting a million rows, and the commands that follow a live contract."""
 
 import csv
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.measure import SHARED, Row, best_seconds, show
+from benchmarks.measure import SHARED, Row, best_command, best_seconds, show
 from elbowroom import sla
 
 ROWS = 1_000_000
@@ -51,16 +48,7 @@ def _plain_downtime_minutes(path: Path) -> float:
 
 
 def _whole_process(*arguments: object) -> str:
-    peaks = []
-
-    def run() -> None:
-        command = [sys.executable, "-m", "elbowroom", "sla", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        peaks.append(usage.ru_maxrss)
-
-    return f"{best_seconds(run, repeats=2):.2f} s, {peaks[-1] / 1024:,.0f} MB"
+    return str(best_command("sla", *arguments, repeats=2))
 
 
 def rows() -> Iterator[Row]:
@@ -69,7 +57,6 @@ def rows() -> Iterator[Row]:
     for what, at in (("up", "2026-07-29"), ("during an outage", "2026-08-06 17:00")):
         taken = _whole_process("advise", scenario, "--period-start", "2026-07-29", "--at", at)
         yield Row(f"`sla advise` on github.yaml, {what}", taken, target="2 s")
-    yield Row("`sla backtest` on github.yaml, 720 days", _whole_process("backtest", scenario))
     with tempfile.TemporaryDirectory() as folder:
         paths = _write_logs(Path(folder))
         for name, path in paths.items():

@@ -7,14 +7,12 @@ ten, and `regret`, which prints the table of docs/learning.md, about seven.
 import json
 import random
 import statistics
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.measure import SHARED, Row, best_seconds, seconds, show
+from benchmarks.measure import SHARED, Row, best_seconds, command, seconds, show
 from elbowroom import sla
 from elbowroom.learn import training
 from elbowroom.sla.learning import thesis
@@ -73,45 +71,24 @@ def _tabular() -> Iterator[Row]:
 
 
 def _environments() -> Iterator[Row]:
-    for count in (64, 1024, 16_384):
+    for count in (1024, 16_384):
         envs, steps = sla.SLAVectorEnv(DAILY, count), min(4_000_000 // count, 10_000)
         envs.reset(seed=0)
         actions = np.random.default_rng(0).integers(2, size=(steps, count))
         took = best_seconds(
             lambda envs=envs, actions=actions: [envs.step(a)[0].size for a in actions]
         )
-        target = "5M" * (count >= 1024)
         yield Row(
             f"Vector environment of {count:,}",
             f"{steps * count / took / 1e6:.1f}M steps/s",
-            target=target,
+            target="5M",
         )
-    env = sla.SLAEnv(DAILY)
-
-    def play() -> None:
-        for _ in range(500):
-            env.reset()
-            while not env.step(0)[2]:
-                pass
-
-    yield Row("Single environment", f"{500 * 30 / best_seconds(play):,.0f} steps/s")
 
 
 def _train_afresh(algorithm: str) -> tuple[dict, float]:
     """Return the result of `sla train` and its seconds, in a process that has compiled no JAX."""
-    command = [
-        sys.executable,
-        "-m",
-        "elbowroom",
-        "sla",
-        "train",
-        DAILY,
-        "--algo",
-        algorithm,
-        "--json",
-    ]
-    started = time.perf_counter()
-    return json.loads(subprocess.check_output(command)), time.perf_counter() - started
+    run = command("sla", "train", DAILY, "--algo", algorithm, "--json")
+    return json.loads(run.printed), run.seconds
 
 
 def quick_rows() -> Iterator[Row]:

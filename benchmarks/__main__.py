@@ -1,0 +1,13 @@
+"""Runs every timing, each area in a process of its own, and prints the tables of performance.md."""
+
+import os
+import subprocess
+import sys
+
+AREAS = ("sla", "learning", "chain", "history", "matrix", "switch", "devices")
+
+# These pin an older BLAS kernel on some machines, which would slow the peers that multiply matrices.
+environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+for area in sys.argv[1:] or (*AREAS, "sizes"):
+    print(f"\n### {area}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{area}"], env=environment, check=True)

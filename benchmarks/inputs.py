@@ -1,0 +1,136 @@
+"""Drawn inputs of any size, on which nothing was tuned. Each is written to the current folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import yaml
+
+from reference import sonic_switch
+from reference.chains import drawn_chain
+
+_LOG_END, _YEAR = 1_790_000_000, 365 * 86_400
+
+
+def _written(name: str, document: Any) -> str:
+    Path(name).write_text((json.dumps if name.endswith("json") else yaml.safe_dump)(document))
+    return name
+
+
+def _contract() -> dict[str, Any]:
+    tiers = [{"below": "99.8%", "credit": "8%"}, {"below": "99.2%", "credit": "30%"}]
+    return {"period": "month", "availability": "99.8%", "fee": 90_000, "credits": tiers}
+
+
+def _one_operator(name: str, reviews: int, operator: dict[str, Any]) -> str:
+    review = f"{43_200 / reviews}min"
+    operators = [{"name": "edge", **operator}]
+    return _written(name, {"contract": _contract(), "review": review, "operators": operators})
+
+
+def operator(reviews: int) -> str:
+    """Return a scenario with two modes and this many reviews."""
+    slow = {"distribution": "weibull", "mean": "17min", "sd": "21min"}
+    modes = [
+        {"name": "plain", "cost": "3/h", "mttf": "6d", "repair": slow},
+        {"name": "guarded", "cost": "11/h", "mttf": "8d", "repair": slow | {"scale": 0.15}},
+    ]
+    return _one_operator(f"operator-{reviews}.yaml", reviews, {"modes": modes})
+
+
+def log(rows: int, years: int = 3, seed: int = 0) -> str:
+    """Return a log whose outages come to about 0.2% of its time."""
+    generator = np.random.default_rng(seed)
+    starts = generator.uniform(_LOG_END - years * _YEAR, _LOG_END, rows)
+    ends = starts + generator.exponential(0.002 * years * _YEAR / rows, rows)
+    times = {"start": starts, "end": ends}
+    frame = pl.DataFrame({key: (at * 1000).astype("datetime64[ms]") for key, at in times.items()})
+    frame.write_csv(name := f"log-{rows}-{years}-{seed}.csv")
+    return name
+
+
+def logged(rows: int, years: int = 3) -> str:
+    """Return a scenario that is fitted to such a log."""
+    modes = [
+        {"name": "plain", "cost": 0},
+        {"name": "guarded", "cost": "7/h", "repair": {"scale": 0.2}},
+    ]
+    operator = {"history": {"file": log(rows, years)}, "modes": modes}
+    return _one_operator(f"logged-{rows}-{years}.yaml", 720, operator)
+
+
+def chain(operators: int) -> str:
+    """Return a chain of operators with three modes each."""
+    return _written(f"chain-{operators}.yaml", drawn_chain(operators))
+
+
+def suppliers(count: int) -> str:
+    """Return a chain known by its logs."""
+    each = [{"name": f"s{n}", "history": {"file": log(100, seed=n)}} for n in range(count)]
+    chain = {"contract": _contract(), "review": "1d", "operators": each}
+    return _written(f"suppliers-{count}.yaml", chain)
+
+
+def objectives(count: int) -> str:
+    """Return a Sloth file."""
+    slos = [{"name": f"slo-{number}", "objective": 99.9} for number in range(count)]
+    spec = {"version": "prometheus/v1", "service": "shop", "slos": slos}
+    return _written(f"sloth-{count}.yaml", spec)
+
+
+def switch(ports: int, seconds: float) -> str:
+    """Return a switch with bursts everywhere and one overloaded port."""
+    traffic = [
+        {"kind": "poisson", "load": "25%"},
+        {"kind": "bursts", "every": "170ms", "size": ["5%", "45%"], "rate": "10Gbps"},
+        {"kind": "poisson", "load": "90%", "ports": {"random": 1, "move_every": "3s"}},
+    ]
+    chip = {"ports": ports, "queues": 2, "rate": "1Gbps", "buffer": "4MB"}
+    scenario = {"switch": chip, "duration": f"{seconds}s", "poll": "200ms", "traffic": traffic}
+    return _written(f"switch-{ports}-{seconds}.yaml", scenario | {"frame": "1400B"})
+
+
+def matrix(ports: int) -> str:
+    """Return a feasible matrix of 8 queues a port, with nothing free."""
+    generator, rows = np.random.default_rng(0), ["Port,Queue,QMin,QMax,QAlloc,PAvail,QDrop,PDrop"]
+    for port in range(ports):
+        needs = generator.integers(0, 20, 8)
+        held = generator.permutation(needs)
+        for queue, (need, has) in enumerate(zip(needs, held, strict=True)):
+            flags = f"{int(has < need)},{int((held < needs).any())}"
+            rows.append(f"{port},{queue},{need},25,{has},0,{flags}")
+    Path(name := f"matrix-{ports}.csv").write_text("\n".join(rows))
+    return name
+
+
+def sonic_config(port_count: int) -> dict[str, Any]:
+    """Return the costliest config: every queue is lossy and has a profile of its own."""
+    ports = [f"Ethernet{4 * port}" for port in range(port_count)]
+    profile = {"pool": "lossy", "size": "1518", "dynamic_th": "3"}
+    keys = {f"{port}|{queue}": f"{port}_{queue}" for port in ports for queue in range(8)}
+    return {
+        "PORT": {port: {"speed": "100000"} for port in ports},
+        "PORT_QOS_MAP": {port: {"pfc_enable": ""} for port in ports},
+        "SCHEDULER": {"even": {"type": "DWRR", "weight": "14"}},
+        "QUEUE": {key: {"scheduler": "even"} for key in keys},
+        "BUFFER_POOL": {"lossy": {"size": "32000000", "type": "egress", "mode": "dynamic"}},
+        "BUFFER_PROFILE": dict.fromkeys(keys.values(), profile),
+        "BUFFER_QUEUE": {key: {"profile": name} for key, name in keys.items()},
+    }
+
+
+def config_dump(ports: int) -> str:
+    """Return that config as a file."""
+    return _written(f"config-{ports}.json", sonic_config(ports))
+
+
+def counter_dumps(ports: int, count: int) -> list[str]:
+    """Return COUNTERS_DB dumps, 10 s apart, in which the first queue is overloaded."""
+    names = [key.replace("|", ":") for key in sonic_config(ports)["QUEUE"]]
+    frames = np.zeros((len(names), 4))
+    frames[:, :2] = 1500 * 1e5, 1e5
+    frames[0, :3] = 1500 * 8.26e7, 8.26e7, 2e7
+    dumps = (sonic_switch.counters_dump(names, (frames * turn).tolist()) for turn in range(count))
+    return [_written(f"counters-{ports}-{turn}.json", dump) for turn, dump in enumerate(dumps)]

@@ -1,0 +1,145 @@
+"""Every command and environment at a small size, the usual size and ten times that.
+
+`python -m benchmarks.sizes WORD...` runs only the rows whose names hold one of the words.
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks import inputs
+from benchmarks.inputs import chain, logged, operator, switch
+from benchmarks.measure import best_seconds, command, seconds
+from elbowroom import buffer, cli, sla
+
+_AT = "--at 2026-09-15"
+_AGENTS = "def first(seen): return 0\ndef even(seen): return [8] * len(seen)\n"
+
+Case = tuple[str, Sequence[int], Callable[[int], str]]
+"""What a size counts, the sizes, and the command's arguments at a size."""
+
+COMMANDS: list[Case] = [
+    ("", [1], lambda _: "sla init starter.yaml"),
+    ("", [1], lambda _: "sla schema"),
+    ("objectives", [1, 20, 200], lambda n: f"sla import {inputs.objectives(n)}"),
+    ("reviews", [30, 720, 7200], lambda n: f"sla validate {operator(n)}"),
+    ("reviews", [30, 720, 7200], lambda n: f"sla plan {operator(n)}"),
+    ("reviews, `--report`", [30, 720, 7200], lambda n: f"sla plan {operator(n)} --report p.html"),
+    ("operators", [2, 5, 50], lambda n: f"sla plan {chain(n)}"),
+    ("periods", [10**4, 10**6, 10**7], lambda n: f"sla simulate {operator(720)} --periods {n}"),
+    ("rows", [100, 10**5, 10**6], lambda n: f"sla fit {inputs.log(n)}"),
+    ("rows", [20, 200, 2000], lambda n: f"sla advise {logged(n)} {_AT}"),
+    ("years", [1, 3, 30], lambda n: f"sla backtest {logged(50 * n, n)}"),
+    ("operators", [2, 3, 30], lambda n: f"sla negotiate {chain(n)}"),
+    ("suppliers", [2, 5, 50], lambda n: f"sla settle {inputs.suppliers(n)}"),
+    ("reviews", [30, 720, 7200], lambda n: f"sla quote {operator(n)}"),
+    ("reviews, `q`", [30, 720, 7200], lambda n: f"sla train {operator(n)} --algo q"),
+    ("reviews, `dqn`", [30, 720, 7200], lambda n: f"sla train {operator(n)} --algo dqn"),
+    ("runs", [1, 2, 20], lambda n: f"sla tune {operator(30)} --trials {n} --seeds 1"),
+    ("", [1], lambda _: "sla evaluate --agent agents:first"),
+    ("", [1], lambda _: "buffer init switch.yaml"),
+    (
+        "port-seconds",
+        [8, 80, 800],
+        lambda n: f"buffer compare {switch(min(n // 4, 16), 4 if n < 64 else n / 16)}",
+    ),
+    ("rounds", [1], lambda n: f"buffer train {switch(8, 2)} --rounds {n} --out mine.policy"),
+    ("", [1], lambda _: "buffer evaluate --agent agents:even"),
+    ("ports", [3, 48, 480], lambda n: f"buffer rebalance {inputs.matrix(n)}"),
+    (
+        "ports, learned",
+        [3, 48, 480],
+        lambda n: f"buffer rebalance {inputs.matrix(n)} --policy learned",
+    ),
+    ("ports", [4, 64, 640], lambda n: f"buffer inspect {inputs.config_dump(n)}"),
+    (
+        "dumps of 64 ports",
+        [2, 10, 100],
+        lambda n: (
+            f"buffer advise {inputs.config_dump(64)} --interval 10s --counters "
+            + " ".join(inputs.counter_dumps(64, n))
+        ),
+    ),
+    ("", [1], lambda _: "reproduce thesis"),
+    ("", [1], lambda _: "reproduce disclosure"),
+]
+
+ENVIRONMENTS: list[tuple[str, str, Sequence[int], Callable[[int], Any]]] = [
+    ("SLAEnv", "reviews", [30, 720, 7200], lambda n: sla.SLAEnv(operator(n))),
+    ("SLAVectorEnv", "copies", [64, 4096, 40_960], lambda n: sla.SLAVectorEnv(operator(720), n)),
+    ("ChainEnv", "operators", [2, 3, 30], lambda n: sla.ChainEnv(chain(n))),
+    ("ChainParallelEnv", "operators", [2, 3, 30], lambda n: sla.ChainParallelEnv(chain(n))),
+    ("MatrixEnv", "ports", [3, 48, 480], lambda n: buffer.MatrixEnv(n, 8)),
+    ("SwitchEnv", "ports", [2, 6, 60], lambda n: buffer.SwitchEnv(switch(n, 10))),
+]
+
+
+def _in_process(arguments: list[str]) -> float:
+    def call() -> None:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            cli.main(arguments)
+
+    taken = seconds(call)
+    return seconds(call) if taken < 5 else taken
+
+
+def _command_rows(words: Sequence[str]) -> Iterator[str]:
+    yield "| Command | Size | First run | Small | Usual | Ten times | Usual, in process |"
+    yield "|---" * 7 + "|"
+    for unit, sizes, arguments_at in COMMANDS:
+        name = " ".join(arguments_at(sizes[0]).split()[:2])
+        if not any(word in f"{name} {unit}" for word in words):
+            continue
+        calls = [arguments_at(size).split() for size in sizes]
+        with tempfile.TemporaryDirectory() as empty:
+            first = command(*calls[0], NUMBA_CACHE_DIR=empty)
+            runs = [str(command(*call, NUMBA_CACHE_DIR=empty)) for call in calls]
+        counted = f"{' / '.join(f'{size:,}' for size in sizes)} {unit}" if unit else "fixed"
+        cells = runs if len(runs) == 3 else ["", *runs, ""]
+        warm = f"{_in_process(calls[len(calls) // 2]):.2f} s"
+        yield f"| `{name}` | {' | '.join([counted, f'{first.seconds:.1f} s', *cells, warm])} |"
+
+
+def _steps_per_second(env: Any) -> float:
+    several = hasattr(env, "possible_agents")
+    env.reset(seed=0)
+    action = (
+        {name: env.action_space(name).sample() for name in env.agents}
+        if several
+        else env.action_space.sample()
+    )
+    copies, steps = getattr(env, "num_envs", 1), 40 if isinstance(env, buffer.SwitchEnv) else 1000
+
+    def play() -> None:
+        for _ in range(steps):
+            _, _, terminated, truncated, _ = env.step(action)
+            if (not env.agents) if several else copies == 1 and (terminated or truncated):
+                env.reset()
+
+    return steps * copies / best_seconds(play, repeats=1)
+
+
+def _environment_rows(words: Sequence[str]) -> Iterator[str]:
+    yield "\n| Environment, steps a second | Size | Small | Usual | Ten times |"
+    yield "|---" * 5 + "|"
+    for name, unit, sizes, make in ENVIRONMENTS:
+        if any(word in name for word in words):
+            rates = [f"{_steps_per_second(make(size)):,.0f}" for size in sizes]
+            counted = f"{' / '.join(f'{size:,}' for size in sizes)} {unit}"
+            yield f"| `{name}` | {' | '.join([counted, *rates])} |"
+
+
+def main(words: Sequence[str] = ("",)) -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("agents.py").write_text(_AGENTS)
+        for rows in (_command_rows, _environment_rows):
+            for row in rows(words):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [""])
