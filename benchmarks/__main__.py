@@ -6,7 +6,7 @@ import sys
 
 AREAS = ("sla", "learning", "chain", "history", "matrix", "switch", "devices")
 
-# These pin an older BLAS kernel on some machines, which would slow the peers that multiply matrices.
+# On some machines these pin an older BLAS kernel, which would slow the peers.
 environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
 for area in sys.argv[1:] or (*AREAS, "sizes"):
     print(f"\n### {area}\n", flush=True)

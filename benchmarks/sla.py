@@ -43,7 +43,9 @@ def _simulator(scenario: sla.Scenario) -> Row:
     def choose(now: float, mode: int, downtime: float) -> int:
         return cells[round(now / service.review)][mode][bisect_left(edges, downtime)]
 
-    theirs = 2000 / seconds(lambda: [sla_simpy.run_period(service, choose, rng) for _ in range(2000)])
+    theirs = 2000 / seconds(
+        lambda: [sla_simpy.run_period(service, choose, rng) for _ in range(2000)]
+    )
     return Row(
         "Simulate slice.yaml under the optimal policy",
         f"{ours / 1e6:.1f}M periods/s",

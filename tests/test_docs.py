@@ -11,15 +11,16 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+IN_BASH = "__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {!r}], check=True)"
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+}
 
 
 def as_one_program(page):
     """Python blocks share their names, and shell blocks run between them."""
     return "\n".join(
-        code
-        if language == "python"
-        else f"__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)"
+        code if language == "python" else IN_BASH.format(code)
         for language, code in FENCE.findall(page.read_text(encoding="utf-8"))
     )
 

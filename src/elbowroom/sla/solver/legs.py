@@ -8,7 +8,7 @@ reviews; far ones are lumped onto a thinning set of lags in a way that keeps the
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +80,7 @@ def _kept_lags(count: int) -> Integers:
     return np.array(lags)
 
 
+@lru_cache(maxsize=128)
 def reach(overall: Overall, reviews: int) -> int:
     """Return how many reviews in a row may, with more than a negligible chance, be skipped."""
     up = overall.up(np.arange(reviews + 1.0) * overall.review_minutes)

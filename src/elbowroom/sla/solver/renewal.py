@@ -8,7 +8,7 @@ On the clock of time up, downtime is compound Poisson. So with p_n the law of n 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -88,17 +88,22 @@ class Overall:
         totals = np.append(0.0, np.cumsum(down[1:] + down[:-1]) * times[1] / 2)
         return np.interp(minutes, times, totals) + np.maximum(minutes - times[-1], 0) * down[-1]
 
-    @cached_property
+    @property
     def _unavailability(self) -> tuple[Floats, Floats]:
-        """Solve U(t) = ∫ (1 - U(s)) P(R > t - s) ds / mttf, until U has settled."""
-        repair, mean = self.mode.repair, self.mode.repair.mean_minutes
-        limits = max(mean, 1e-9) * 2.0 ** np.arange(40)
-        longest = limits[np.argmin(repair.limited_mean(limits) < mean * (1 - 1e-9))]
-        span = min(self.period_minutes, longest * (4 + 100 * self.mode.unavailability))
-        cells = int(np.clip(4 * span / min(self.review_minutes, max(mean, 1e-9)), 2**12, 2**15))
-        times = np.linspace(0.0, span, cells + 1)
-        weights = np.diff(repair.limited_mean(times))[:, None] / self.mode.mttf_minutes
-        head = 1 + weights[0, 0]
-        weights[0, 0] = head
-        up = np.cumsum(series.reciprocal(weights / head)) / head
-        return times, np.append(0.0, 1 - up)
+        finest = min(self.review_minutes, max(self.mode.repair.mean_minutes, 1e-9))
+        return _unavailability(self.mode, self.period_minutes, finest)
+
+
+@lru_cache(maxsize=128)  # every lattice, start and share of a budget asks for the same one
+def _unavailability(mode: ModeModel, period_minutes: float, finest: float) -> tuple[Floats, Floats]:
+    """Solve U(t) = ∫ (1 - U(s)) P(R > t - s) ds / mttf, until U has settled."""
+    repair, mean = mode.repair, mode.repair.mean_minutes
+    limits = max(mean, 1e-9) * 2.0 ** np.arange(40)
+    longest = limits[np.argmin(repair.limited_mean(limits) < mean * (1 - 1e-9))]
+    span = min(period_minutes, longest * (4 + 100 * mode.unavailability))
+    times = np.linspace(0.0, span, int(np.clip(4 * span / finest, 2**12, 2**15)) + 1)
+    weights = np.diff(repair.limited_mean(times))[:, None] / mode.mttf_minutes
+    head = 1 + weights[0, 0]
+    weights[0, 0] = head
+    up = np.cumsum(series.reciprocal(weights / head)) / head
+    return times, np.append(0.0, 1 - up)

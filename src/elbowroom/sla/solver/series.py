@@ -15,7 +15,11 @@ def product(left: Floats, right: Floats) -> Floats:
     """Return the product, cut to the shape of `left`."""
     rows, columns = left.shape
     right = right[:rows]
-    shape = (fft.next_fast_len(rows + len(right) - 1), padded(columns))
+    length = fft.next_fast_len(rows + len(right) - 1, real=True)
+    if columns == 1:
+        spectrum = fft.rfft(left[:, 0], length) * fft.rfft(right[:, 0], length)
+        return fft.irfft(spectrum, length)[:rows, None]
+    shape = (length, padded(columns))
     return fft.irfft2(fft.rfft2(left, shape) * fft.rfft2(right, shape), shape)[:rows, :columns]
 
 
