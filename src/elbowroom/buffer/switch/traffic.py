@@ -96,14 +96,20 @@ class _Source:
 
 
 def _pack(ticks_in: Integers, queues: Integers, sizes: Any) -> Integers:
-    return ticks_in << TIME_SHIFT | queues << QUEUE_SHIFT | sizes
+    """Return the frames in the memory of `ticks_in`."""
+    ticks_in <<= TIME_SHIFT - QUEUE_SHIFT
+    ticks_in |= queues
+    ticks_in <<= QUEUE_SHIFT
+    ticks_in |= sizes
+    return ticks_in
 
 
 class _Poisson(_Source):
     def frames(self, start: int, end: int) -> Iterator[Integers]:
         for stretch in self.stretches(start, end):
             times, queues = self.poisson_starts(stretch)
-            yield _pack(times - start, queues, self.frame_sizes(len(times)))
+            times -= start
+            yield _pack(times, queues, self.frame_sizes(len(times)))
 
 
 _TRAIN = np.dtype(

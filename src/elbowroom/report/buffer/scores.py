@@ -55,17 +55,25 @@ def findings(comparison: "Comparison") -> list[str]:
     """Return what the table comes to."""
     learned, best = comparison.schemes["learned"], comparison.schemes[comparison.best_alpha]
     rival = f"the best fixed threshold ({show_alpha(comparison.best_alpha)})"
+    ranked = []
+    if len(levels := learned.loss_by_priority.keys() & best.loss_by_priority.keys()) > 1:
+        ours, theirs = (
+            units.show_share(one.loss_by_priority[max(levels)]) for one in (learned, best)
+        )
+        ranked = [f"It favours the highest priority, which loses {ours} against {theirs}."]
     if math.isnan(comparison.floor):
         return [
             "Some senders back off, so schemes are offered different frames: compare goodput.",
             f"The learned controller delivers {show_rate(learned.goodput_bps)}, "
             f"and {rival} {show_rate(best.goodput_bps)}.",
+            *ranked,
         ]
     return [
         f"{units.show_share(comparison.floor)} of {best.offered_frames:,} frames would be lost "
         "even if each port had the whole buffer: the floor.",
         f"Above it, the learned controller loses {units.show_share(learned.avoidable_loss)}, "
         f"and {rival} {units.show_share(best.avoidable_loss)}.",
+        *ranked,
     ]
 
 
