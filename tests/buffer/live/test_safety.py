@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from elbowroom import InputError, OperationError
@@ -157,6 +157,27 @@ loads = st.lists(st.tuples(*[st.sampled_from([0, 0.01, 0.5, 1, 1e9])] * 2), min_
 
 
 @settings(max_examples=150)
+@example(  # the run ends while a limit is configured below its original and in force above it
+    knob="limit",
+    answers=[(1, 0, 0, 1, 0), (0, 0, 0, 0, 0), (0, 0, 0, 101_601, 0)],
+    loads=[None, CALM, None],
+    delays=[math.inf, 0],
+    meddling=None,
+    writes_to_live=math.inf,
+)
+@example(  # someone else takes the room between the shrinking writes and the growing ones
+    knob="limit",
+    answers=[(0, 0, 0, 1e9, 0)],
+    loads=[
+        [(0.01, 1), (0.01, 0), (0, 1), (0.01, 0.5), (0, 0)],
+        [(1e9, 0.01), (0.5, 1), (1, 0.01), (0, 0.01), (1e9, 0)],
+        [(1e9, 0.01), (0.01, 1e9), (0.01, 0), (0.5, 1e9), (1, 0.01)],
+        None,
+    ],
+    delays=[1.5],
+    meddling=(2, "a"),
+    writes_to_live=math.inf,
+)
 @given(
     knob=st.sampled_from(["alpha", "limit"]),
     answers=st.lists(answers, min_size=1, max_size=6),

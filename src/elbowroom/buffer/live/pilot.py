@@ -178,5 +178,6 @@ class Pilot:
             before = {name: old for name, old, _, _ in changed}
             after = {name: new for name, _, new, _ in changed}
             self._journal.record(before, after)
-            self._write, self._unproven = Write(self.device, before, after), True
+            found = dict(zip(self.survey.groups, current.tolist(), strict=True))
+            self._write, self._unproven = Write(self.device, found, after), True
             self._follow(self._write)

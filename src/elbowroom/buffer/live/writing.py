@@ -1,7 +1,7 @@
 """Writes that are ordered so that limits always fit, and confirmed on the device."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from elbowroom.buffer.live.device import LiveDevice, Setting
@@ -38,6 +38,7 @@ class Write:
     """One change on its way to a device. Limits that grow wait for those that shrink.
 
     With `blind`, a setting whose value in force the device does not show counts as confirmed.
+    Those `still_larger` on the chip than `after` shrink, whatever an unconfirmed write configured.
     """
 
     def __init__(
@@ -46,12 +47,13 @@ class Write:
         before: Mapping[str, float],
         after: Mapping[str, float],
         blind: bool = False,
+        still_larger: Collection[str] = (),
     ) -> None:
         self._device, self._before, self._blind = device, before, blind
         first = {
             name: value
             for name, value in after.items()
-            if device.knob == "alpha" or value <= before[name]
+            if device.knob == "alpha" or value <= before[name] or name in still_larger
         }
         second = {name: value for name, value in after.items() if name not in first}
         self._stages = [stage for stage in (first, second) if stage]
@@ -99,7 +101,14 @@ class Write:
                 return False
             del self._stages[0]
             self._attempts, self._sent_at = 0, -math.inf
+            if self._stages and not self._blind and self._room_was_taken():
+                self._stages.clear()
         return True
+
+    def _room_was_taken(self) -> bool:
+        """Tell whether someone else raised a limit while the shrinking ones were confirmed."""
+        read, expected = self._device.read(), {**self._before, **self.written}
+        return any(read[name].configured > expected[name] for name in expected.keys() & read.keys())
 
 
 def restore(device: LiveDevice, journal: Journal) -> Rollback:
@@ -114,7 +123,9 @@ def restore(device: LiveDevice, journal: Journal) -> Rollback:
         elif read[name] != (original, original):
             restored.append(Change(name, now, original, "restored"))
     before = {change.group: read[change.group].configured for change in restored}
-    write = Write(device, before, {name: journal.originals[name] for name in before}, blind=True)
+    after = {name: journal.originals[name] for name in before}
+    still_larger = {name for name in after if read[name].in_force >= after[name]}
+    write = Write(device, before, after, blind=True, still_larger=still_larger)
     while not write.advance():
         device.clock.sleep(0.1)
     journal.forget(list(journal.originals))
