@@ -4,10 +4,10 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from benchmarks.inputs import sonic_config
 from benchmarks.measure import Row, best_seconds, seconds, show
 from elbowroom.buffer.control.learned import load_policy
 from elbowroom.buffer.live.journal import Journal
@@ -18,21 +18,6 @@ from reference import sonic_switch
 PORTS = [f"Ethernet{4 * port}" for port in range(64)]
 NAMES = [f"{port}:{queue}" for port in PORTS for queue in range(8)]
 LINE_FRAMES = 100e9 / 8 / 1500 * 10
-
-
-def _config() -> dict[str, Any]:
-    """Return the costliest config: every queue is lossy and has a profile of its own."""
-    profile = {"pool": "lossy", "size": "1518", "dynamic_th": "3"}
-    keys = {name.replace(":", "|"): name.replace(":", "_") for name in NAMES}
-    return {
-        "PORT": {port: {"speed": "100000"} for port in PORTS},
-        "PORT_QOS_MAP": {port: {"pfc_enable": ""} for port in PORTS},
-        "SCHEDULER": {"even": {"type": "DWRR", "weight": "14"}},
-        "QUEUE": {key: {"scheduler": "even"} for key in keys},
-        "BUFFER_POOL": {"lossy": {"size": "32000000", "type": "egress", "mode": "dynamic"}},
-        "BUFFER_PROFILE": dict.fromkeys(keys.values(), profile),
-        "BUFFER_QUEUE": {key: {"profile": name} for key, name in keys.items()},
-    }
 
 
 def _refreshes() -> Iterator[list[list[float]]]:
@@ -67,7 +52,7 @@ def _read_by_pipeline(switch: sonic_switch.Databases, keys: list[list[str]]) -> 
 
 def _polls(folder: Path) -> Iterator[Row]:
     with sonic_switch.redis_server() as port:
-        switch = sonic_switch.Databases(port, sonic_switch.flatten(_config()), NAMES)
+        switch = sonic_switch.Databases(port, sonic_switch.flatten(sonic_config(len(PORTS))), NAMES)
         clock, refreshes = _Clock(), _refreshes()
         events: list[Event] = []
         taken = []

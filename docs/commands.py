@@ -26,12 +26,14 @@ def section(name: str, summary: str, command: App) -> str:
     for argument in command.assemble_argument_collection(parse_docstring=True):
         if not argument.show or argument.name in ("--json", "--seed"):
             continue
-        if argument.is_positional_only():
-            usage.append(argument.name if argument.required else f"[{argument.name}]")
-        default = argument.field_info.default
+        name_shown, default = argument.name, argument.field_info.default
+        if argument.field_info.is_positional:
+            name_shown = name_shown.lstrip("-").upper()
+            usage.append(name_shown if argument.required else f"[{name_shown}]")
+        default = None if default is argument.field_info.empty else default
         shown = "required" if argument.required else f"`{default}`" if default else ""
         meaning = " ".join((argument.parameter.help or "").split()).replace("|", r"\|")
-        rows.append(f"| `{argument.name}` | {shown} | {meaning} |")
+        rows.append(f"| `{name_shown}` | {shown} | {meaning} |")
     table = ["", "| Argument | Default | Meaning |", "|---|---|---|", *rows] if rows else []
     return "\n".join([f"## {name}", "", f"`{' '.join(usage)}`: {summary}", *table])
 

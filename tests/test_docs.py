@@ -25,7 +25,7 @@ def as_one_program(page):
     )
 
 
-@pytest.mark.parametrize("page", filter(as_one_program, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(as_one_program, PAGES)], ids=lambda page: page.name)
 def test_the_commands_and_snippets_run(page, tmp_path):
     program = [sys.executable, "-c", as_one_program(page)]
     run = subprocess.run(program, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
