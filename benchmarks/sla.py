@@ -18,16 +18,17 @@ _STEP_MINUTES, _POINTS = 0.2, 2200
 def _solver(scenario: sla.Scenario) -> Row:
     model = scenario.model
     lattice = Lattice((Level(_STEP_MINUTES, 0, _POINTS - 1),), model.penalty.thresholds, 256)
-    ours = best_seconds(lambda: Solver(model, resolution=lattice).optimise(), repeats=5)
+    ours = best_seconds(Solver(model, resolution=lattice).optimise, repeats=5)
+    whole = best_seconds(lambda: Solver(model, resolution=lattice).optimise(), repeats=5)
 
     def peer(as_sparse: bool) -> float:
         problem = sla_matrix.decision_problem(scenario, _STEP_MINUTES, _POINTS, as_sparse)
-        return best_seconds(lambda: backward_induction(*problem), repeats=1)
+        return best_seconds(lambda: backward_induction(*problem), repeats=2)
 
     theirs = min(peer(False), peer(True))
     return Row(
-        "Solve slice.yaml on 2,200 points (our set-up counted, theirs not)",
-        f"{ours * 1e3:.0f} ms",
+        "Backward induction for slice.yaml on 2,200 points",
+        f"{ours * 1e3:.0f} ms ({whole * 1e3:.0f} ms with its set-up)",
         f"QuantEcon, the faster of dense and sparse: {theirs:.2f} s",
         theirs / ours,
         "20x",

@@ -38,7 +38,8 @@ class Policy:
         """Return the policy that picks `modes[review, mode, bin]`; axes of length 1 broadcast."""
         edges, count = np.asarray(edges, float), len(model.operator.modes)
         cells = np.broadcast_to(np.asarray(modes, np.uint8), (model.reviews, count, len(edges) + 1))
-        parting = (cells[..., 1:] != cells[..., :-1]).any(axis=(0, 1))
+        rows = cells.reshape(-1, len(edges) + 1)
+        parting = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
         return cls(model, edges[parting], cells.compress([True, *parting], axis=2), np.eye(count))
 
     @classmethod

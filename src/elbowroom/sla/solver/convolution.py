@@ -14,7 +14,6 @@ from scipy import fft
 
 from elbowroom.kernels import kernel
 from elbowroom.sla.penalty import Floats
-from elbowroom.sla.solver import series
 from elbowroom.sla.solver.lattice import Level
 from elbowroom.sla.solver.legs import Integers, Landing, Leg
 from elbowroom.sla.solver.renewal import NEGLIGIBLE
@@ -53,9 +52,14 @@ def _spread(nodes: Floats, point: int, node: int, end: int, finer: Floats, value
         own, source = values[row, point:end], nodes[row, node:]
         for index in range(len(own)):
             own[index] += source[index]
+        if nodes.shape[1] == 1:  # the level beyond all others is the same everywhere
+            rest, constant = values[row, :point], nodes[row, 0]
+            for index in range(point):
+                rest[index] += constant
+            continue
         for index in range(len(finer)):
             low = np.uint64(finer[index])
-            rise = nodes[row, low + np.uint64(finer[index] > low)] - nodes[row, low]
+            rise = nodes[row, low + np.uint64(1)] - nodes[row, low]
             values[row, index] += nodes[row, low] + (finer[index] - low) * rise
 
 
@@ -68,11 +72,14 @@ def _spread_transposed(
         nodes[row, :node] = 0.0
         for index in range(len(own)):
             target[index] = own[index]
+        if nodes.shape[1] == 1:
+            nodes[row, 0] += mass[row, :point].sum()
+            continue
         for index in range(len(finer)):
             low = np.uint64(finer[index])
             upper = (finer[index] - low) * mass[row, index]
             nodes[row, low] += mass[row, index] - upper
-            nodes[row, low + np.uint64(finer[index] > low)] += upper
+            nodes[row, low + np.uint64(1)] += upper
 
 
 @kernel
@@ -109,14 +116,16 @@ class _Moves(NamedTuple):
     laws: Spectra
 
 
-def _moves(legs: Sequence[Leg], landings: Sequence[Landing], length: int) -> _Moves:
-    table, laws = [], []
+def _moves(legs: Sequence[Leg], landings: Sequence[Landing], support: int, length: int) -> _Moves:
+    table, rows = [], []
     for index, (leg, landing) in enumerate(zip(legs, landings, strict=True)):
         felt = np.abs(landing.laws).sum(axis=1) > NEGLIGIBLE / 10
         table += [(index, leg.stop, lag, 0) for lag in landing.lags[felt]]
         table += [(index, 0, 0, left) for left in range(len(landing.endings))]
-        laws += [landing.laws[felt], landing.endings]
-    return _Moves(np.array(table, np.int64), fft.rfft(np.concatenate(laws), length))
+        rows += [landing.laws[felt], landing.endings]
+    laws = np.concatenate(rows)
+    laws[:, support - 1] += laws[:, support:].sum(axis=1)
+    return _Moves(np.array(table, np.int64), fft.rfft(laws[:, :support], length))
 
 
 class Band:
@@ -129,16 +138,21 @@ class Band:
         points: Floats,
         legs: Sequence[Leg],
         landings: tuple[Sequence[Landing], Sequence[Landing]],
+        rare: float,
     ) -> None:
-        """`offset` is the level's first point; `landings` are the start's and those of reviews."""
+        """`offset` is the level's first point; `landings` are the start's and those of reviews.
+
+        The longest jumps, up to a chance of `rare` in one leg, are cut short to shorten the FFTs.
+        """
         self.place = (offset, level.first, offset + level.size - level.first)
         """Its first point, that point's node, and the next level's first point."""
         self.finer = points[:offset] / level.step
         """Where the points of finer levels lie among its nodes."""
-        self.length = series.padded(level.size)
-        self.regular = _moves(legs, landings[1], self.length)
+        support = max(each.support(rare) for some in landings for each in some)
+        self.length = fft.next_fast_len(level.size + support - 1, real=True)
+        self.regular = _moves(legs, landings[1], support, self.length)
         same = landings[0] is landings[1]
-        self.opening = self.regular if same else _moves(legs, landings[0], self.length)
+        self.opening = self.regular if same else _moves(legs, landings[0], support, self.length)
         self.ring = int(max(self.opening.table[:, 2].max(), self.regular.table[:, 2].max())) + 1
 
 

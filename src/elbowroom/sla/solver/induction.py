@@ -45,14 +45,15 @@ def _choose(
     """Pick the cheapest choice in each mode; a change must gain more than rounding `noise`."""
     for mode in range(len(choices)):
         best, pick = values[mode], picks[mode]
+        offer, charge = leg_values[choices[mode, mode]], charges[mode, mode]
         for point in range(len(pick)):
-            best[point], pick[point] = np.inf, mode
-        for turn in range(len(choices)):
-            new = turn - 1 + (turn > mode) if turn else mode
+            best[point], pick[point] = offer[point] + charge, mode
+        for new in range(len(choices)):
             offer, charge = leg_values[choices[mode, new]], charges[mode, new]
-            for point in range(len(pick)):
-                if offer[point] + charge < best[point] - noise:
-                    best[point], pick[point] = offer[point] + charge, new
+            for point in range(len(pick) if new != mode else 0):
+                better = offer[point] + charge < best[point] - noise
+                best[point] = offer[point] + charge if better else best[point]
+                pick[point] = np.uint8(new) if better else pick[point]
 
 
 class Solver:

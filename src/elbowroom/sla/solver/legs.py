@@ -71,6 +71,11 @@ class Landing(NamedTuple):
     endings: Floats
     """`[reviews left after this one, node]`: the chance that the period ends first."""
 
+    def support(self, rare: float) -> int:
+        """Return the number of nodes past which lies at most a chance of `rare`."""
+        mass = np.abs(self.laws).sum(axis=0) + np.abs(self.endings).max(axis=0)
+        return max(int(np.count_nonzero(np.cumsum(mass[::-1]) > rare)), 1)
+
 
 def _kept_lags(count: int) -> Integers:
     """Return 0, 1, 2... thinning by 15% a time, until at least `count` lags are covered."""

@@ -124,11 +124,16 @@ class Problem:
         )
         if spanned > MAX_LANDING_CELLS:
             raise _too_large(self.model, self.reviews, self.lattice)
+        # What is rare enough to move no chance by a millionth, and no cost by ten times that.
+        least = (
+            min(mode.cost_per_minute for mode in self.model.operator.modes) * self._left_minutes[0]
+        )
+        rare = 1e-6 * min(10 * least / (np.ptp(self.closing_costs()) or 1.0), 1.0) / self.reviews
         bands, offset = [], 0
         for level, each in zip(levels, passages, strict=True):
-            bands.append(Band(level, offset, points, routes, self._landings(each)))
+            bands.append(Band(level, offset, points, routes, self._landings(each), rare))
             offset += level.size - level.first
-        return [*bands, Band(_BEYOND, offset, points, routes, overall)]
+        return [*bands, Band(_BEYOND, offset, points, routes, overall, rare)]
 
     def sweeps(self) -> list[Sweep]:
         """Return a fresh pass for each level."""
