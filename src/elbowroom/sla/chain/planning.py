@@ -106,6 +106,8 @@ def plan_chain(
     """Plan a chain's period. Past a dozen operators the splits are left to `negotiate`."""
     model = resolve(scenario, fits)
     arranger = Arranger(scenario, model, seed, max_breach)
+    if arranger.pool.exact:
+        arranger.periods = max(arranger.periods // 4, 100)  # simulation then only confirms
     best = arranger.pooled
     others = arranger.splits if len(model.operators) <= FEW else {}
     policies = {"optimal": best} | others | arranger.always
