@@ -1,6 +1,7 @@
 """The simulated switch as a device."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,15 @@ def _empty_chip(scenario: Scenario, admission: int, pools: int) -> state.Chip:
     )
 
 
+def _drawn_ahead(windows: Iterator[Window]) -> Iterator[Window]:
+    """Draw each window on a second core while the one before it is played."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, windows)
+        while True:
+            window, coming = coming.result(), pool.submit(next, windows)
+            yield window
+
+
 class Simulator:
     """A switch that plays a scenario's traffic for as long as it is asked to.
 
@@ -69,7 +79,9 @@ class Simulator:
         self.layout = scenario.layout
         self._switch = switch
         self._chip = _empty_chip(scenario, admission, switch.ports if isolated else switch.slices)
-        self._windows = traffic if isinstance(traffic, Iterator) else arrivals(scenario, traffic)
+        self._windows = (
+            traffic if isinstance(traffic, Iterator) else _drawn_ahead(arrivals(scenario, traffic))
+        )
         self._window = Window(0, 0, np.empty(0, np.int64), self._chip.flows)
         self._cursor = self._now = 0
         has_none = scenario.watermark is None
