@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks import inputs
 from benchmarks.inputs import chain, logged, operator, switch
-from benchmarks.measure import best_seconds, command, seconds
+from benchmarks.measure import best_seconds, command
 from elbowroom import buffer, cli, sla
 
 _AT = "--at 2026-09-15"
@@ -47,7 +47,7 @@ COMMANDS: list[Case] = [
         [8, 80, 800],
         lambda n: f"buffer compare {switch(min(n // 4, 16), 4 if n < 64 else n / 16)}",
     ),
-    ("rounds", [1], lambda n: f"buffer train {switch(8, 2)} --rounds {n} --out mine.policy"),
+    ("round", [1], lambda n: f"buffer train {switch(8, 2)} --rounds {n} --out mine.policy"),
     ("", [1], lambda _: "buffer evaluate --agent agents:even"),
     ("ports", [3, 48, 480], lambda n: f"buffer rebalance {inputs.matrix(n)}"),
     (
@@ -83,8 +83,7 @@ def _in_process(arguments: list[str]) -> float:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             cli.main(arguments)
 
-    taken = seconds(call)
-    return seconds(call) if taken < 5 else taken
+    return best_seconds(call, repeats=1)
 
 
 def _command_rows(words: Sequence[str]) -> Iterator[str]:

@@ -1,8 +1,6 @@
 """The packet simulator beside ns.py and a plain SimPy switch, and the controller's costs."""
 
 import random
-import subprocess
-import sys
 from collections.abc import Iterator
 
 import simpy
@@ -10,7 +8,7 @@ from ns.packet.dist_generator import DistPacketGenerator
 from ns.packet.sink import PacketSink
 from ns.port.port import Port
 
-from benchmarks.measure import SHARED, Row, best_seconds, seconds, show
+from benchmarks.measure import SHARED, Row, best_command, best_seconds, seconds, show
 from elbowroom import buffer
 from reference import switch as reference
 
@@ -79,10 +77,9 @@ def rows() -> Iterator[Row]:
     ours, theirs = _frames_per_second(_poisson(PORTS, 1)), _ns_py_frames_per_second()
     yield _against("Switch, 16 ports at 90% Poisson load", ours, "ns.py", theirs, "200x")
     ours, theirs = _frames_per_second(campus), _simpy_frames_per_second(campus)
-    yield _against("Switch, campus scenario", ours, "SimPy", theirs)
+    yield _against("Switch, campus scenario", ours, "SimPy", theirs, "200x")
     yield Row("Switch, 64 × 8 queues", f"{_frames_per_second(_poisson(64, 8)) / 1e6:.0f}M frames/s")
-    command = [sys.executable, "-m", "elbowroom", "buffer", "compare", CAMPUS, "--json"]
-    took = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+    took = best_command("buffer", "compare", CAMPUS, "--json", repeats=1).seconds
     yield Row("`buffer compare`, campus scenario, 25 runs", f"{took:.1f} s", target="under 20 s")
     took = _decision_seconds()
     yield Row("One decision for 64 × 8 queues", f"{took * 1e3:.2f} ms", target="under 1 ms")
