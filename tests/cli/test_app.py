@@ -29,3 +29,15 @@ sys.exit(" ".join({{"numpy", "pydantic", "polars", "numba"}} & set(sys.modules))
 
 def test_an_unknown_option_exits_2(cli):
     assert cli("sla", "plan", "edge.yaml", "--max-breech", "1%").code == 2
+
+
+@pytest.mark.parametrize(
+    "words", ["sla plan --out", "sla plan --report", "sla train --out", "buffer train --out"]
+)
+def test_a_result_is_never_written_over_the_scenario(cli, tmp_path, words):
+    group, name, option = words.split()
+    path = tmp_path / "mine.yaml"
+    cli(group, "init", path)
+    before = path.read_text()
+    assert cli(group, name, path, option, path).code == 2
+    assert path.read_text() == before

@@ -17,9 +17,19 @@ if TYPE_CHECKING:
 
 Parsed = TypeVar("Parsed")
 
+_INPUT_ENDINGS = (".yaml", ".yml", ".csv", ".json", ".jsonl", ".xlsx", ".parquet")
+
 
 def _writable(_: object, path: Path | None) -> None:
     files.check_writable(path)
+
+
+def _not_an_input(_: object, path: Path | None) -> None:
+    files.check_writable(path)
+    if path and path.suffix.lower() in _INPUT_ENDINGS and path.exists():
+        raise InputError(
+            f"{path}: looks like a scenario or a log, so it is kept; name another file"
+        )
 
 
 Json = Annotated[bool, Parameter(help="Print one JSON object and nothing else.")]
@@ -27,7 +37,9 @@ Seed = Annotated[
     int, Parameter(help="Seed of the random numbers.", validator=validators.Number(gte=0))
 ]
 OutputPath = Annotated[Path | None, Parameter(validator=_writable)]
-Report = Annotated[OutputPath, Parameter(help="Write a self-contained HTML page here.")]
+KEEPS_INPUTS = Parameter(validator=_not_an_input)
+ResultPath = Annotated[Path | None, KEEPS_INPUTS]
+Report = Annotated[ResultPath, Parameter(help="Write a self-contained HTML page here.")]
 
 
 def option(name: str, parse: Callable[[str], Parsed], typed: str) -> Parsed:

@@ -1,13 +1,25 @@
 """`elbowroom buffer train`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from elbowroom import files
-from elbowroom.cli.output import Json, Seed, print_json, print_table, progress_bar, say
+from elbowroom.cli.output import (
+    KEEPS_INPUTS,
+    Json,
+    Seed,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+)
 
 
 def run(
-    *scenarios: Path, out: Path, rounds: int | None = None, seed: Seed = 0, json: Json = False
+    *scenarios: Path,
+    out: Annotated[Path, KEEPS_INPUTS],
+    rounds: int | None = None,
+    seed: Seed = 0,
+    json: Json = False,
 ) -> None:
     """Train the controller.
 
@@ -26,7 +38,6 @@ def run(
     from elbowroom import buffer
     from elbowroom.report.buffer import scores
 
-    files.check_writable(out)
     with progress_bar("Training") as progress:
         training = buffer.train(*scenarios, rounds=rounds, seed=seed, progress=progress)
     training.policy.save(out)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from elbowroom.cli.output import (
     Json,
-    OutputPath,
+    ResultPath,
     Seed,
     print_json,
     print_table,
@@ -47,7 +47,7 @@ def _accuracy_row(record: "Accuracy") -> tuple[str, ...]:
     )
 
 
-def run(*, train: bool = False, out: OutputPath = None, seed: Seed = 0, json: Json = False) -> None:
+def run(*, train: bool = False, out: ResultPath = None, seed: Seed = 0, json: Json = False) -> None:
     """Run the buffer disclosure's two examples and test its claim of accuracy.
 
     Parameters

@@ -42,7 +42,7 @@ def run(
     *,
     max_breach: str | None = None,
     report: output.Report = None,
-    out: output.OutputPath = None,
+    out: output.ResultPath = None,
     scheduler: str | None = None,
     seed: output.Seed = 0,
     json: output.Json = False,

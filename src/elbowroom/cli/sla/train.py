@@ -34,7 +34,7 @@ def run(
     gamma: str | None = None,
     epsilon: str | None = None,
     changes: Changes = None,
-    out: output.OutputPath = None,
+    out: output.ResultPath = None,
     report: output.Report = None,
     resume: Path | None = None,
     seed: output.Seed | None = None,
