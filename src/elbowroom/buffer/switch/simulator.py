@@ -54,11 +54,12 @@ def _empty_chip(scenario: Scenario, admission: int, pools: int) -> state.Chip:
 
 def _drawn_ahead(windows: Iterator[Window]) -> Iterator[Window]:
     """Draw each window on a second core while the one before it is played."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, windows)
-        while True:
-            window, coming = coming.result(), pool.submit(next, windows)
-            yield window
+    # The thread ends when the pool is collected. To join it here would fail if it is the collector.
+    pool = ThreadPoolExecutor(1)
+    coming = pool.submit(next, windows)
+    while True:
+        window, coming = coming.result(), pool.submit(next, windows)
+        yield window
 
 
 class Simulator:
