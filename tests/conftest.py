@@ -9,11 +9,15 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from elbowroom.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# Hypothesis also draws constants from whichever of our modules are loaded, so its examples would
+# depend on the tests that ran before. It has no setting for that.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session")
