@@ -165,19 +165,6 @@ loads = st.lists(st.tuples(*[st.sampled_from([0, 0.01, 0.5, 1, 1e9])] * 2), min_
     meddling=None,
     writes_to_live=math.inf,
 )
-@example(  # someone else takes the room between the shrinking writes and the growing ones
-    knob="limit",
-    answers=[(0, 0, 0, 1e9, 0)],
-    loads=[
-        [(0.01, 1), (0.01, 0), (0, 1), (0.01, 0.5), (0, 0)],
-        [(1e9, 0.01), (0.5, 1), (1, 0.01), (0, 0.01), (1e9, 0)],
-        [(1e9, 0.01), (0.01, 1e9), (0.01, 0), (0.5, 1e9), (1, 0.01)],
-        None,
-    ],
-    delays=[1.5],
-    meddling=(2, "a"),
-    writes_to_live=math.inf,
-)
 @given(
     knob=st.sampled_from(["alpha", "limit"]),
     answers=st.lists(answers, min_size=1, max_size=6),
@@ -435,3 +422,16 @@ def test_a_file_that_is_not_this_journal_is_refused_and_kept(journal, text, mess
     with pytest.raises(InputError, match=message):
         run(Scripted("alpha", journal), asking(CUT["alpha"]))
     assert journal.read_text() == text
+
+
+def test_a_limit_does_not_grow_into_room_that_someone_else_has_just_taken(journal):
+    def traffic(device):
+        if device.writes and not device.foreign:
+            device.meddle("b", 140_000.0)
+        return CALM
+
+    device = Scripted("limit", journal, traffic)
+    device.delays = cycle([2.5])
+    run(device, asking(CUT["limit"]), 8, keep=True)
+    assert device.in_force["a"] == CUT["limit"][0]
+    assert device.in_force["c"] <= POOL_BYTES - 20_000 - 2 * 140_000 - 101_600
