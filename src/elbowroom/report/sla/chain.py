@@ -11,6 +11,7 @@ from elbowroom.report.frame import Block, Bullets, Chart, Page, Table
 from elbowroom.report.sla import chain_tables as tables
 from elbowroom.report.sla import plan_tables, policy_map
 from elbowroom.report.sla.chain_tables import money
+from elbowroom.report.sla.cost_bars import cost_bars
 from elbowroom.sla.chain.arrangements import Arrangement
 from elbowroom.sla.chain.negotiation import Negotiation
 from elbowroom.sla.chain.planning import ChainPlan
@@ -32,19 +33,11 @@ _EXCESS = (
 
 def _comparison(every: Mapping[str, Arrangement]) -> Chart:
     named = {name: each for name, each in every.items() if name != "random"}  # it may dwarf all
-    totals = np.array([each.expected_cost for each in named.values()])
-    penalties = np.array([each.expected_penalty for each in named.values()])
-    with frame.drawing(1.2 + 0.35 * len(named)) as figure:
-        axes, places = figure.subplots(), range(len(named))
-        axes.barh(places, totals - penalties, label="modes and fees")
-        bars = axes.barh(places, penalties, left=totals - penalties, label="penalties")
-        axes.bar_label(bars, [money(total) for total in totals], padding=3)
-        axes.set_yticks(places, list(named))
-        axes.set(xlabel="expected cost a period", xlim=(0, 1.1 * totals.max() or 1))
-        axes.xaxis.set_major_formatter(lambda amount, _: show_money(amount))
-        axes.invert_yaxis()
-        figure.legend(loc="outside upper center", ncols=2)
-        return frame.chart(figure, "The expected cost of each, and its parts.")
+    parts = {
+        "modes and fees": [each.expected_cost - each.expected_penalty for each in named.values()],
+        "penalties": [each.expected_penalty for each in named.values()],
+    }
+    return cost_bars(list(named), parts, "The expected cost of each, and its parts.")
 
 
 def _map_row(policy: ChainPolicy, members: Sequence[int]) -> Chart:

@@ -7,6 +7,7 @@ import numpy as np
 from elbowroom.report import frame
 from elbowroom.report.frame import Block, Bullets, Chart, Page, Table
 from elbowroom.report.sla import map_scope, plan_tables, policy_map
+from elbowroom.report.sla.cost_bars import cost_bars
 from elbowroom.sla import baselines
 from elbowroom.sla.planning import Plan
 from elbowroom.units import show_minutes, show_money, show_share
@@ -25,26 +26,14 @@ def _maps(plan: Plan) -> Chart:
 
 
 def _comparison(plan: Plan) -> Chart:
-    outcomes, left = list(plan.policies.values()), np.zeros(len(plan.policies))
+    outcomes = plan.policies.values()
     parts = {
         "modes": [each.mode_cost for each in outcomes],
         "penalty": [each.penalty for each in outcomes],
         "changes of mode": [each.switch_cost for each in outcomes],
     }
-    with frame.drawing(1.2 + 0.35 * len(outcomes)) as figure:
-        axes = figure.subplots()
-        for label, amounts in parts.items():
-            if any(amounts):
-                bars = axes.barh(range(len(outcomes)), amounts, left=left, label=label)
-                left = left + amounts
-        if left.any():
-            axes.bar_label(bars, [show_money(total) for total in left], padding=3)
-            figure.legend(loc="outside upper center", ncols=3)
-        axes.set_yticks(range(len(outcomes)), list(plan.policies))
-        axes.set(xlabel="expected cost a period", xlim=(0, 1.1 * left.max() or 1))
-        axes.xaxis.set_major_formatter(lambda amount, _: show_money(amount))
-        axes.invert_yaxis()
-        return frame.chart(figure, "The expected cost of each policy, and its parts.")
+    paid = {label: amounts for label, amounts in parts.items() if any(amounts)}
+    return cost_bars(list(plan.policies), paid, "The expected cost of each policy, and its parts.")
 
 
 def _distribution(plan: Plan) -> Chart:
