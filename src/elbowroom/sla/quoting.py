@@ -92,7 +92,7 @@ class _Costs(NamedTuple):
 def _costs(scenario: Scenario, model: Model, seed: int) -> _Costs:
     if len(model.operators) == 1:
         optimum, exact = solve(model), True
-        best = min(optimum.evaluation, *optimum.fixed, key=lambda each: each.expected_cost)
+        best = optimum.cheapest
     elif has_delays(model):
         played = Arranger(scenario, model, seed).pooled_beside([]).simulated
         risk, downtime = played.breach_probability, played.downtime_minutes

@@ -133,7 +133,7 @@ def pool(model: Model, *, delays: bool = False, max_breach: float | None = None)
     every = len(joint_modes) == joint.count_joint_modes(model)
     refined = every and _steps_wanted(posed) <= _MOST_STEPS
     optimum = solve(posed) if refined else _solve_once(posed)
-    best = min(optimum.evaluation, *optimum.fixed, key=lambda each: each.expected_cost)
+    best = optimum.cheapest
     if max_breach is not None and best.breach_probability > max_breach:
         best = risk.cheapest_within(optimum, max_breach, optimum.fixed)
     return Pool(model, joint_modes, best, optimum.fixed, refined)

@@ -49,8 +49,7 @@ def opening_shares(scenario: Scenario) -> Floats:
 def split(model: Model, shares: Floats) -> Split:
     """Solve each operator's problem with its share."""
     optima = (solve(model.alone(index, share)) for index, share in enumerate(shares))
-    best = (min(o.evaluation, *o.fixed, key=lambda each: each.expected_cost) for o in optima)
-    return Split(model, shares, tuple(best))
+    return Split(model, shares, tuple(optimum.cheapest for optimum in optima))
 
 
 def _cheapest_deal(curves: Sequence[Floats]) -> list[int]:

@@ -33,6 +33,11 @@ class Optimum:
     cost_change: float
     """The largest relative change in these costs that the last halving of the lattice made."""
 
+    @property
+    def cheapest(self) -> Evaluation:
+        """`evaluation`, or a fixed mode's where that undercuts it by the lattice's error."""
+        return min(self.evaluation, *self.fixed, key=lambda each: each.expected_cost)
+
 
 def _refine(
     model: Model, start: Start, work: Callable[[Solver], tuple[Answer, Sequence[Evaluation]]]
