@@ -88,7 +88,7 @@ def _environments() -> Iterator[Row]:
 
 
 def _train_afresh(algorithm: str) -> tuple[dict, float]:
-    """Return the result of `sla train` and its seconds, in a process that has compiled no JAX."""
+    """Return the result of `sla train` and its seconds, in a process of its own."""
     run = command("sla", "train", DAILY, "--algo", algorithm, "--json")
     return json.loads(run.printed), run.seconds
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-EXTRAS = "jax optax pettingzoo optuna dask distributed httpx prometheus_client pyroute2 redis"
+EXTRAS = "pettingzoo optuna dask distributed httpx prometheus_client pyroute2 redis"
 
 
 def assert_runs(program):
@@ -28,14 +28,13 @@ assert "InputError" in text(elbowroom)
 def test_importing_changes_no_global_setting():
     assert_runs("""
 import gc, importlib, logging, os, pkgutil, signal, sys
-import jax, matplotlib, numba, numpy, pettingzoo, polars
+import matplotlib, numba, numpy, pettingzoo, polars
 from numba.core import event
 
 def settings():
     return {
         "environment": dict(os.environ),
         "gc": gc.get_threshold(),
-        "jax": dict(jax.config.values),
         "logging": [logging.root.level, *logging.root.handlers],
         "matplotlib": dict.copy(matplotlib.rcParams),
         "numba": {name: value for name, value in vars(numba.config).items() if name.isupper()},
@@ -50,7 +49,6 @@ import elbowroom
 for module in pkgutil.walk_packages(elbowroom.__path__, "elbowroom."):
     importlib.import_module(module.name)
 after = settings()
-after["jax"] = {name: after["jax"][name] for name in before["jax"]}  # Optax adds options
 assert not [name for name in before if before[name] != after[name]], [
     name for name in before if before[name] != after[name]]
 """)

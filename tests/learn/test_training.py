@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from elbowroom.learn import training
 from elbowroom.learn.settings import DQNSettings, PPOSettings, QSettings, ReinforceSettings
@@ -54,5 +55,17 @@ def test_only_a_truncated_episode_is_worth_what_would_follow(settings, truncates
     if settings.algorithm == "q":
         values = learner.table.max(axis=-1)
     else:
-        _, values = learner.predict(Annuity.seeing(np.arange(32, dtype=np.float32)[:, None]))
+        values = learner.predict(Annuity.seeing(np.arange(32, dtype=np.float32)[:, None]))[..., 0]
     assert values[:2, 0] == pytest.approx([0, worth], abs=0.03)
+
+
+def test_training_uses_one_blas_thread_and_then_restores_the_setting():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    during = set()
+    with threadpool_limits(2, "blas"):
+        training.train(
+            Walkers(), DEEP[1].changed({"steps": 1}), 0, lambda _: during.update(threads())
+        )
+        assert 1 in during and threads() == {2}

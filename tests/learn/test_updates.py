@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,35 +12,10 @@ from elbowroom.errors import InputError
 from elbowroom.learn import dqn, network, policy_gradient, tabular
 from elbowroom.learn.settings import DQNSettings, QSettings
 from elbowroom.learn.task import Observation
+from tests.learn import losses
 from tests.learn.toys import Walkers
 
 LONE = Observation(np.zeros((1, 1, 1), np.float32), np.ones((1, 1, 1, 2), bool))
-
-
-def constant(value, scores):
-    """A network that says the same of every state."""
-    return {"output": np.zeros((1, 3)), "output_bias": np.array([value, *scores], float)}
-
-
-@pytest.mark.parametrize(
-    ("double", "dueling", "expected"),
-    [
-        (False, False, 1 + 0.5 * 8 - 3),
-        (True, False, 1 + 0.5 * 4 - 3),
-        (False, True, 1 + 0.5 * (20 + 2) - (10 + 1)),
-        (True, True, 1 + 0.5 * (20 - 2) - (10 + 1)),
-    ],
-)
-def test_the_temporal_difference_of_each_variant(double, dueling, expected):
-    batch = dqn.Transitions(LONE, np.zeros((1, 1, 1), int), np.ones((1, 1)), 0.5, LONE, 1.0)
-    errors = dqn.td_errors(constant(10, [3, 1]), constant(20, [4, 8]), batch, double, dueling)
-    assert errors.item() == pytest.approx(expected)
-
-
-def test_a_relative_error_is_that_of_the_sinh_of_the_outputs_over_the_values_size():
-    batch = dqn.Transitions(LONE, np.zeros((1, 1, 1), int), np.ones((1, 1)), 0.5, LONE, 1.0)
-    errors = dqn.td_errors(constant(0, [3, 1]), constant(0, [4, 5]), batch, False, False, True)
-    assert errors.item() == pytest.approx((1 + 0.5 * np.sinh(5) - np.sinh(3)) / np.cosh(3), 1e-5)
 
 
 def test_replay_keeps_only_the_latest_steps():
@@ -75,8 +49,9 @@ def test_an_n_step_return_stops_at_the_first_end_of_an_episode():
 def test_without_context_an_entity_is_scored_by_its_own_features_alone():
     seen = Walkers(batch=4).reset(0)
     weights = network.initial_weights(seen, (8, 8), np.random.default_rng(0), context=False)
-    alone, _ = network.forward(weights, Observation(seen.features[:, :1], seen.mask[:, :1]))
-    np.testing.assert_allclose(alone, network.forward(weights, seen)[0][:, :1], atol=1e-6)
+    scores = network.Network(weights).scores
+    alone = scores(Observation(seen.features[:, :1], seen.mask[:, :1]))
+    np.testing.assert_allclose(alone, scores(seen)[:, :1], atol=1e-6)
 
 
 def test_without_shared_weights_each_entity_has_a_network_of_its_own():
@@ -96,16 +71,6 @@ def test_advantages_stop_at_the_end_of_an_episode():
     assert estimates.ravel().tolist() == [(10 + 1 - 1) + 0.25 * 18, 20 - 2, 30 + 4 - 3]
 
 
-@pytest.mark.parametrize(
-    ("advantage", "clip", "gain"), [(1, 0.2, 1.2), (-1, 0.2, -1.5), (2, None, 2 * np.log(0.75))]
-)
-def test_ppo_caps_the_gain_but_not_the_loss_from_a_changed_policy(advantage, clip, gain):
-    drawn_from, action = np.zeros((1, 1, 1, 2)), np.zeros((1, 1, 1), int)
-    batch = policy_gradient.Samples(LONE, action, drawn_from, advantage, np.full((1, 1), 2.0))
-    loss = policy_gradient.loss(constant(0, [np.log(3), 0]), batch, 0.0, 1.0, clip)
-    assert loss == pytest.approx(2**2 - gain)
-
-
 @pytest.mark.parametrize(("warmup", "rate"), [(0.0, 0.1), (3.0, 0.75)])
 def test_a_table_entry_moves_towards_the_best_allowed_next_choice(warmup, rate):
     table, one = np.array([[[2.0, 0]], [[6, 100]]]), np.ones((1, 1), np.int32)
@@ -119,7 +84,7 @@ def test_a_table_entry_moves_towards_the_best_allowed_next_choice(warmup, rate):
 def test_exploration_is_uniform_over_the_allowed_choices():
     mask = np.tile([True, False, True, True], (30_000, 1, 1, 1))
     cells, streams = np.zeros((30_000, 1), np.int32), np.ones(1, np.uint64)
-    actions = tabular._epsilon_greedy(np.array([[[0.0, 9, 1, 0]]]), cells, mask, 0.3, streams)
+    actions = tabular.epsilon_greedy(np.array([[[0.0, 9, 1, 0]]]), cells, mask, 0.3, streams)
     assert np.bincount(actions.ravel()) / 30_000 == pytest.approx([0.1, 0, 0.8, 0.1], abs=0.01)
 
 
@@ -129,12 +94,12 @@ def test_the_network_ignores_the_order_of_entities_and_the_absent(seed):
     weights = network.initial_weights(seen, (8, 8), random)
     order, present = random.permutation(5), seen.mask.any(axis=(2, 3))
     junk = np.where(present[..., None], seen.features, np.float32(7))
-    scores, _ = network.forward(weights, Observation(junk[:, order], seen.mask[:, order]))
-    np.testing.assert_allclose(scores, network.forward(weights, seen, jnp)[0][:, order], atol=1e-6)
+    scores = network.Network(weights).scores(Observation(junk[:, order], seen.mask[:, order]))
+    np.testing.assert_allclose(scores, losses.forward(weights, seen)[0][:, order], atol=1e-6)
 
 
-def test_inference_imports_neither_jax_nor_numba():
-    check = "import sys, elbowroom.learn.network; assert not {'jax', 'numba'} & set(sys.modules)"
+def test_inference_does_not_import_numba():
+    check = "import sys, elbowroom.learn.network; assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

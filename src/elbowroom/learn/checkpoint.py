@@ -13,6 +13,7 @@ from elbowroom.learn.policy_file import Arrays
 from elbowroom.learn.settings import LearnerSettings
 from elbowroom.learn.task import Agent, Task
 from elbowroom.results import Progress, no_progress
+from elbowroom.runtime import blas
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C, after which a checkpoint was written."""
 
 
+@blas.one_thread()
 def finish(
     run: RunState,
     task: Task,

@@ -1,78 +1,83 @@
-"""What the learners of a network share: its weights, its optimiser and one compiled update."""
+"""What the learners of a network share.
 
-from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+A learner's kernel gives the gradient of its loss by the network's outputs, `[batch, entity,
+output]`, and backpropagation does the rest. A team is the entities that share one reward: all of
+them, or each one alone.
+"""
 
-import jax
-import jax.numpy as jnp
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numpy as np
-import optax
 
 from elbowroom.learn.learner import Learner
-from elbowroom.learn.network import (
-    Array,
-    Network,
-    Weights,
-    forward,
-    initial_weights,
-    separate_weights,
-)
+from elbowroom.learn.network import Network, Passes, initial_weights, separate_weights
+from elbowroom.learn.optimizers import Optimizer
 from elbowroom.learn.policy_file import Arrays
 from elbowroom.learn.settings import DeepSettings
-from elbowroom.learn.task import Actions, Floats, Observation, Task
+from elbowroom.learn.task import Flags, Floats, Observation, Task
+from elbowroom.runtime.kernels import helper
 
 DeepSettingsT = TypeVar("DeepSettingsT", bound=DeepSettings)
+Batch = TypeVar("Batch", bound=tuple[Any, ...])
 
-_MAX_GRADIENT_NORM = 10.0
 _MAX_EXPONENT = 20.0
 
-_forward = jax.jit(partial(forward, xp=jnp))
+
+def map_arrays(function: Callable[..., Any], *batches: Batch) -> Batch:
+    """Call a function on the corresponding arrays of some named tuples, which may nest."""
+    return type(batches[0])(
+        *(
+            map_arrays(function, *parts) if isinstance(parts[0], tuple) else function(*parts)
+            for parts in zip(*batches, strict=True)
+        )
+    )
 
 
-class TrainState(NamedTuple):
-    """A network in training."""
-
-    weights: Weights
-    optimizer_state: Any
-    """The optimiser's state."""
+def take_rows(batch: Batch, rows: Any) -> Batch:
+    """Return some rows of every array."""
+    return map_arrays(lambda array: array.take(rows, axis=0), batch)
 
 
-@cache
-def _optimizer(name: str) -> Any:
-    """Return an optimiser's directions; the learning rate is applied apart, as it changes."""
-    scale = optax.scale_by_adam() if name == "adam" else optax.scale_by_rss(0.0, 1e-10)
-    return optax.chain(optax.clip_by_global_norm(_MAX_GRADIENT_NORM), scale)
+@helper
+def is_present(mask: Flags, row: int, entity: int) -> bool:
+    """Return whether an entity has any allowed choice."""
+    for head in range(mask.shape[2]):
+        for choice in range(mask.shape[3]):
+            if mask[row, entity, head, choice]:
+                return True
+    return False
 
 
-def apply_gradient(
-    state: TrainState, gradient: Weights, optimizer: str, learning_rate: float
-) -> TrainState:
-    """Take one step against a gradient."""
-    directions, optimizer_state = _optimizer(optimizer).update(gradient, state.optimizer_state)
-    weights = {name: state.weights[name] - learning_rate * directions[name] for name in directions}
-    return TrainState(weights, optimizer_state)
+@helper
+def count_teams(mask: Flags, size: int) -> int:
+    """Return how many teams of a size have an entity present, and at least 1."""
+    count = 0
+    for row in range(mask.shape[0]):
+        for first in range(0, mask.shape[1], size):
+            for entity in range(first, first + size):
+                if is_present(mask, row, entity):
+                    count += 1
+                    break
+    return max(count, 1)
 
 
-def select_actions(per_choice: Array, actions: Actions) -> Array:
-    """Return `[batch, entity]`: the sum over heads of the entry that each head chose."""
-    taken = actions[..., None] == jnp.arange(per_choice.shape[-1])
-    return jnp.where(taken, per_choice, 0).sum(axis=(2, 3))
+@helper
+def value_of(output: float, relative: bool) -> float:
+    """Return the value that a team's output stands for."""
+    return math.sinh(min(max(output, -_MAX_EXPONENT), _MAX_EXPONENT)) if relative else output
 
 
-def per_reward(per_entity: Array, reward: Array) -> Array:
-    """Add up the entities' values if they share one reward."""
-    return per_entity.sum(axis=-1, keepdims=True) if reward.shape[-1] == 1 else per_entity
+@helper
+def error_gradient(output: float, target: float, relative: bool) -> float:
+    """Return the derivative by an output of its value's squared error.
 
-
-def value_of(output: Array, relative: bool, xp: Any = jnp) -> Array:
-    """Return the value that a network's output stands for."""
-    return xp.sinh(xp.clip(output, -_MAX_EXPONENT, _MAX_EXPONENT)) if relative else output
-
-
-def mean_squared_error(errors: Array, observation: Observation) -> Array:
-    """Return the mean square of errors, one per reward, leaving out absent entities."""
-    counted = per_reward(observation.mask.any(axis=(2, 3)), errors) > 0
-    return jnp.where(counted, errors**2, 0).sum() / jnp.maximum(counted.sum(), 1)
+    A relative error is divided by the cosh of the output, which is held constant. The error is
+    squared because Huber's loss would discount the rare large penalties that matter most.
+    """
+    value = value_of(output, relative)
+    return 2 * (value - target) / (math.sqrt(1 + value**2) if relative else 1.0)
 
 
 class DeepLearner(Learner[DeepSettingsT]):
@@ -86,29 +91,22 @@ class DeepLearner(Learner[DeepSettingsT]):
             if settings.share_weights
             else separate_weights(*layout)
         )
-        # Both optimisers start from zeros, and asking only for shapes compiles nothing.
-        shapes = jax.eval_shape(_optimizer(settings.optimizer).init, weights)
-        optimizer_state = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes)
-        self.state: TrainState = jax.device_put(TrainState(weights, optimizer_state))
+        self.optimizer, self.passes = Optimizer(settings.optimizer, weights), Passes()
 
-    def predict(self, observation: Observation) -> tuple[Floats, Floats]:
-        """Return the network's scores and values."""
-        scores, values = _forward(self.state.weights, observation)
-        return np.asarray(scores), np.asarray(values)
+    def predict(self, observation: Observation) -> Floats:
+        """Return the network's outputs, which hold until the next call."""
+        return self.passes.forward(self.optimizer.weights, observation)
+
+    def descend(self, output_gradient: Floats) -> None:
+        """Take a step against a loss's gradient by the outputs of the latest `predict`."""
+        gradient = self.passes.backward(output_gradient)
+        self.optimizer.step(gradient, self.settings.learning_rate_at(self.done))
 
     def agent(self) -> Network:
-        return Network({name: np.array(array) for name, array in self.state.weights.items()})
+        return Network({name: np.array(array) for name, array in self.optimizer.weights.items()})
 
     def arrays(self) -> Arrays:
-        optimizer_state = enumerate(jax.tree.leaves(self.state.optimizer_state))
-        return self.agent().weights | {
-            f"moment{index}": np.array(leaf) for index, leaf in optimizer_state
-        }
+        return self.optimizer.arrays()
 
     def restore(self, arrays: Arrays) -> None:
-        leaves, layout = jax.tree.flatten(self.state.optimizer_state)
-        optimizer_state = [arrays[f"moment{index}"] for index in range(len(leaves))]
-        weights = {name: arrays[name] for name in self.state.weights}
-        self.state = jax.device_put(
-            TrainState(weights, jax.tree.unflatten(layout, optimizer_state))
-        )
+        self.optimizer.restore(arrays)

@@ -7,26 +7,26 @@ by the sum of their Qs, so the best joint action is each head's best choice.
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from elbowroom.learn.deep import (
     DeepLearner,
-    TrainState,
-    apply_gradient,
-    mean_squared_error,
-    per_reward,
-    select_actions,
+    count_teams,
+    error_gradient,
+    is_present,
+    map_arrays,
+    take_rows,
     value_of,
 )
-from elbowroom.learn.network import Array, Weights, forward
+from elbowroom.learn.network import Passes
 from elbowroom.learn.policy_file import Arrays
 from elbowroom.learn.settings import DQNSettings
+from elbowroom.learn.tabular import epsilon_greedy
 from elbowroom.learn.task import Actions, Flags, Floats, Observation, Task
+from elbowroom.runtime import rng
+from elbowroom.runtime.kernels import helper, kernel
 
 
 class Transitions(NamedTuple):
@@ -51,11 +51,11 @@ def n_step(steps: Sequence[tuple[Transitions, Flags]]) -> Transitions:
             reached=joined.reached,
             weight=step.weight * joined.weight,
         )
-        joined = jax.tree.map(partial(_where, ended), step, through)
+        joined = map_arrays(partial(_where, ended), step, through)
     return joined
 
 
-def _where(rows: Flags, these: Array, others: Array) -> Array:
+def _where(rows: Flags, these: Any, others: Any) -> Any:
     return these if these is others else np.where(rows, these.T, others.T).T
 
 
@@ -64,74 +64,99 @@ class ReplayBuffer:
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.added = capacity, 0
-        self.columns: list[Array] = []
 
     def add(self, transitions: Transitions) -> None:
         """Keep transitions in place of the oldest."""
-        columns, self.layout = jax.tree.flatten(transitions)
-        if not self.columns:
-            self.columns = [np.empty((self.capacity, *new.shape[1:]), new.dtype) for new in columns]
-        rows = (self.added + np.arange(len(transitions.reward))) % self.capacity
-        for kept, new in zip(self.columns, columns, strict=True):
-            kept[rows] = new
-        self.added += len(rows)
+        if not self.added:
+            self.kept = map_arrays(
+                lambda new: np.empty((self.capacity, *new.shape[1:]), new.dtype), transitions
+            )
+        count, first = len(transitions.reward), self.added % self.capacity
+        wraps = first + count > self.capacity
+        rows = (first + np.arange(count)) % self.capacity if wraps else slice(first, first + count)
+        map_arrays(lambda kept, new: kept.__setitem__(rows, new), self.kept, transitions)
+        self.added += count
 
     def sample(self, count: int, random: np.random.Generator) -> Transitions:
         """Draw kept transitions, with replacement."""
-        rows = random.integers(min(self.added, self.capacity), size=count)
-        return jax.tree.unflatten(self.layout, [kept.take(rows, axis=0) for kept in self.columns])
+        return take_rows(self.kept, random.integers(min(self.added, self.capacity), size=count))
 
 
-def _q(outputs: tuple[Array, Array], mask: Array, actions: Actions, dueling: bool) -> Array:
-    """Return each entity's Q of its actions, from the network's scores and values."""
-    scores, values = outputs
-    if not dueling:
-        return select_actions(scores * mask, actions)
-    allowed = jnp.maximum(mask.sum(axis=-1, keepdims=True), 1)
-    advantages = scores - (scores * mask).sum(axis=-1, keepdims=True) / allowed
-    return values + select_actions(advantages * mask, actions)
+@helper
+def _q(
+    outputs: Floats, mask: Flags, actions: Actions, row: int, entity: int, dueling: bool
+) -> float:
+    """Return an entity's Q of its actions. A dueling head's advantages have a mean of zero."""
+    choices = mask.shape[3]
+    q = outputs[row, entity, 0] if dueling and is_present(mask, row, entity) else 0.0
+    for head in range(mask.shape[2]):
+        if mask[row, entity, head, actions[row, entity, head]]:
+            total, allowed = 0.0, 0
+            for choice in range(choices):
+                total += (
+                    outputs[row, entity, 1 + head * choices + choice]
+                    * mask[row, entity, head, choice]
+                )
+                allowed += mask[row, entity, head, choice]
+            q += outputs[row, entity, 1 + head * choices + actions[row, entity, head]]
+            q -= total / allowed if dueling else 0.0
+    return q
 
 
-def td_errors(
-    weights: Weights,
-    target: Weights,
-    batch: Transitions,
-    double: bool,
+@helper
+def _q_backward(
+    gradient: Floats,
+    mask: Flags,
+    actions: Actions,
+    row: int,
+    entity: int,
     dueling: bool,
-    relative: bool = False,
-) -> Array:
-    """Return r + γ Q_target(s', a') − Q(s, a); with `double`, the learned network picks a'."""
-    target_outputs = forward(target, batch.reached, jnp)
-    best = (forward(weights, batch.reached, jnp) if double else target_outputs)[0].argmax(axis=-1)
-    next_value = per_reward(_q(target_outputs, batch.reached.mask, best, dueling), batch.reward)
-    now = _q(
-        forward(weights, batch.observation, jnp), batch.observation.mask, batch.actions, dueling
-    )
-    value = value_of(per_reward(now, batch.reward), relative)
-    errors = batch.reward + batch.discount * value_of(next_value, relative) - value
-    return errors / jax.lax.stop_gradient(jnp.hypot(1, value)) if relative else errors
+    by_q: float,
+) -> None:
+    """Write the gradient by an entity's outputs, given the derivative by its Q."""
+    choices = mask.shape[3]
+    gradient[row, entity, 0] = by_q if dueling and is_present(mask, row, entity) else 0.0
+    for head in range(mask.shape[2]):
+        if mask[row, entity, head, actions[row, entity, head]]:
+            allowed = 0
+            for choice in range(choices):
+                allowed += mask[row, entity, head, choice]
+            by_mean = -by_q / allowed if dueling else 0.0
+            for choice in range(choices):
+                gradient[row, entity, 1 + head * choices + choice] = (
+                    by_mean * mask[row, entity, head, choice]
+                )
+            gradient[row, entity, 1 + head * choices + actions[row, entity, head]] += by_q
 
 
-@partial(jax.jit, static_argnames=("optimizer", "double", "dueling", "relative"))
-def _update(
-    state: TrainState,
-    target: Weights,
+@kernel
+def loss_gradient(
+    outputs: Floats,
     batch: Transitions,
-    rates: Floats,
-    optimizer: str,
-    double: bool,
+    next_outputs: Floats,
+    next_actions: Actions,
     dueling: bool,
     relative: bool,
-) -> tuple[TrainState, Weights]:
-    learning_rate, target_rate = rates
-
-    # Squares, not Huber's loss, which would discount the rare large penalties that matter most.
-    def loss(weights: Weights) -> Array:
-        errors = td_errors(weights, target, batch, double, dueling, relative)
-        return mean_squared_error(errors * jnp.sqrt(batch.weight), batch.observation)
-
-    state = apply_gradient(state, jax.grad(loss)(state.weights), optimizer, learning_rate)
-    return state, optax.incremental_update(state.weights, target, target_rate)
+) -> Floats:
+    """Return the gradient of the mean over teams of w (r + γ Q_target(s', a') − Q(s, a))²."""
+    mask, gradient = batch.observation.mask, np.zeros(outputs.shape, outputs.dtype)
+    size = mask.shape[1] // batch.reward.shape[1]
+    scale = 1 / count_teams(mask, size)
+    for row in range(len(mask)):
+        for team in range(batch.reward.shape[1]):
+            now = following = 0.0
+            for entity in range(team * size, (team + 1) * size):
+                now += _q(outputs, mask, batch.actions, row, entity, dueling)
+                following += _q(
+                    next_outputs, batch.reached.mask, next_actions, row, entity, dueling
+                )
+            target = batch.reward[row, team] + batch.discount[row, 0] * value_of(
+                following, relative
+            )
+            by_q = scale * batch.weight[row, 0] * error_gradient(now, target, relative)
+            for entity in range(team * size, (team + 1) * size):
+                _q_backward(gradient, mask, batch.actions, row, entity, dueling, by_q)
+    return gradient
 
 
 class DQN(DeepLearner[DQNSettings]):
@@ -139,14 +164,22 @@ class DQN(DeepLearner[DQNSettings]):
 
     def __init__(self, task: Task, settings: DQNSettings, seed: int, steps: int = 0) -> None:
         super().__init__(task, settings, seed, steps)
-        self.target = self.state.weights
+        self.target, self.target_passes = self.optimizer.vector.copy(), Passes()
+        self.target_weights = self.optimizer.named(self.target)
         self.replay = ReplayBuffer(settings.replay)
         self.recent: deque[tuple[Transitions, Flags]] = deque(maxlen=settings.n_step)
+        self.streams = rng.streams(self.fresh_seed(), 1)
         self.updates_due = 0.0
+
+    def _choose(self, outputs: Floats, mask: Flags, epsilon: float = 0.0) -> Actions:
+        table = outputs[..., 1:].reshape(-1, *mask.shape[2:])
+        cells = np.arange(len(table), dtype=np.int32).reshape(mask.shape[:2])
+        return epsilon_greedy(table, cells, mask, epsilon, self.streams)
 
     def improve(self) -> None:
         settings, observation = self.settings, self.observation
-        actions = self._explore(observation)
+        epsilon = settings.epsilon_at(self.done)
+        actions = self._choose(self.predict(observation), observation.mask, epsilon)
         step = self.take(actions)
         discount = np.float32(settings.gamma) * ~step.terminated[:, None]
         taken = Transitions(observation, actions, step.reward, discount, step.reached, step.weights)
@@ -156,19 +189,21 @@ class DQN(DeepLearner[DQNSettings]):
         self.replay.add(n_step(self.recent))
 
         self.updates_due += len(actions) * settings.reuse / settings.minibatch
-        rates = np.array([settings.learning_rate_at(self.done), settings.target_rate], np.float32)
-        variant = settings.optimizer, settings.double, settings.dueling, settings.relative_values
         while self.updates_due >= 1:
-            batch = self.replay.sample(settings.minibatch, self.random)
-            self.state, self.target = _update(self.state, self.target, batch, rates, *variant)
+            self.descend(self.gradient_on(self.replay.sample(settings.minibatch, self.random)))
+            self.target += settings.target_rate * (self.optimizer.vector - self.target)
             self.updates_due -= 1
 
-    def _explore(self, observation: Observation) -> Actions:
-        scores, _ = self.predict(observation)
-        random_scores = (1 + self.random.random(scores.shape, np.float32)) * observation.mask
-        explores = self.random.random((*scores.shape[:3], 1)) < self.settings.epsilon_at(self.done)
-        return np.where(explores, random_scores, scores).argmax(axis=-1).astype(np.int32)
+    def gradient_on(self, batch: Transitions) -> Floats:
+        """Return the loss's gradient by the outputs. With `double`, the learner picks a'."""
+        settings, reached = self.settings, batch.reached
+        following = self.target_passes.forward(self.target_weights, reached)
+        best = self._choose(self.predict(reached) if settings.double else following, reached.mask)
+        outputs = self.predict(batch.observation)
+        return loss_gradient(
+            outputs, batch, following, best, settings.dueling, settings.relative_values
+        )
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
-        self.target = self.state.weights
+        self.target[:] = self.optimizer.vector

@@ -1,21 +1,19 @@
 """One network for any number of entities: shared weights, with their mean as context.
 
-The forward pass is written once, for NumPy and JAX alike. This module imports only NumPy.
+This module imports only NumPy, so running a policy compiles nothing.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from elbowroom.learn.task import Actions, Floats, Observation
 
-Array = Any  # of NumPy or of JAX
-Weights = Mapping[str, Array]
+Weights = Mapping[str, Floats]
 
-FORBIDDEN = -1e9  # the score of a masked choice; finite, so that gradients stay defined
+FORBIDDEN = -1e9  # the score of a masked choice
 
 
 def initial_weights(
@@ -51,38 +49,71 @@ def separate_weights(
     return {name: np.stack([weights[name] for weights in own]) for name in own[0]}
 
 
-def _of_entity(weights: Weights, entity: int) -> dict[str, Array]:
-    return {name: array[entity] for name, array in weights.items()}
+class Passes:
+    """The forward pass, and backpropagation through the latest one.
 
-
-def forward(weights: Weights, observation: Observation, xp: Any = np) -> tuple[Array, Array]:
-    """Return scores `[batch, entity, head, choice]` and values `[batch, entity]`.
-
-    A masked choice scores `FORBIDDEN`, and an absent entity is worth nothing. `xp` is the array
-    library, `numpy` or `jax.numpy`.
+    Each pass writes over the arrays of the last one of its size, since getting fresh memory from
+    the system would take as long as the arithmetic.
     """
-    features, mask = observation
-    batch, entities, _ = features.shape
-    if weights["output"].ndim == 3:
-        own = [
-            forward(_of_entity(weights, e), Observation(features[:, e, None], mask[:, e, None]), xp)
-            for e in range(entities)
-        ]
-        scores, values = (xp.concatenate(parts, axis=1) for parts in zip(*own, strict=True))
-        return scores, values
-    present = mask.any(axis=(2, 3)).astype(xp.float32)
-    share = present / xp.maximum(present.sum(axis=1, keepdims=True), 1)
-    hidden = features.reshape(batch * entities, -1)
-    for layer in range(sum(name.startswith("layer") for name in weights)):
-        mixed = hidden @ weights[f"layer{layer}"] + weights[f"bias{layer}"]
-        if f"context{layer}" in weights:
-            mean = (hidden.reshape(batch, entities, -1) * share[..., None]).sum(axis=1)
-            context = (mean @ weights[f"context{layer}"])[:, None]
-            mixed = (mixed.reshape(batch, entities, -1) + context).reshape(mixed.shape)
-        hidden = xp.maximum(mixed, 0)
-    outputs = hidden @ weights["output"] + weights["output_bias"]
-    scores = xp.where(mask, outputs[:, 1:].reshape(mask.shape), FORBIDDEN)
-    return scores, outputs[:, 0].reshape(batch, entities) * present
+
+    def __init__(self) -> None:
+        self._room: dict[tuple[str, tuple[int, ...]], Floats] = {}
+
+    def _product(self, name: str, left: Floats, right: Floats) -> Floats:
+        key = name, left.shape
+        self._room[key] = product = np.matmul(left, right, out=self._room.get(key))
+        return product
+
+    def forward(self, weights: Weights, observation: Observation) -> Floats:
+        """Return `[batch, entity, output]`: a value, then a score for each head and choice."""
+        features, mask = observation
+        batch, entities, _ = features.shape
+        self._weights, self._inputs, self._means = weights, [], {}
+        if any(name.startswith("context") for name in weights):
+            present = mask.any(axis=(2, 3)).astype(np.float32)
+            self._shares = present / np.maximum(np.einsum("be->b", present), 1)[:, None]
+        hidden = self._as_rows(features)
+        for layer in range(sum(name.startswith("layer") for name in weights)):
+            mixed = self._product(f"layer{layer}", hidden, weights[f"layer{layer}"])
+            mixed += weights[f"bias{layer}"][..., None, :]
+            if (name := f"context{layer}") in weights:
+                by_entity = hidden.reshape(batch, entities, -1)
+                self._means[name] = np.einsum("be,bew->bw", self._shares, by_entity)
+                context = self._product(name, self._means[name], weights[name])
+                mixed.reshape(batch, entities, -1)[:] += context[:, None]
+            self._inputs.append(hidden)
+            hidden = mixed.clip(0, np.inf, out=mixed)  # three times as fast as np.maximum
+        self._inputs.append(hidden)
+        outputs = self._product("output", hidden, weights["output"])
+        outputs += weights["output_bias"][..., None, :]
+        if outputs.ndim == 3:
+            return np.ascontiguousarray(outputs.swapaxes(0, 1))
+        return outputs.reshape(batch, entities, -1)
+
+    def _as_rows(self, array: Floats) -> Floats:
+        """Return a row for each entity in the batch: a matrix of them for each network."""
+        if self._weights["output"].ndim == 3:
+            return array.swapaxes(0, 1)
+        return array.reshape(-1, array.shape[-1])
+
+    def backward(self, output_gradient: Floats) -> dict[str, Floats]:
+        """Turn a loss's gradient by the latest outputs into its gradient by the weights."""
+        weights, gradient, delta = self._weights, {}, self._as_rows(output_gradient)
+        by_entity, ones = (*output_gradient.shape[:2], -1), np.ones(delta.shape[-2], delta.dtype)
+        for layer, hidden in reversed(list(enumerate(self._inputs))):
+            is_last = layer == len(self._inputs) - 1
+            name, bias = ("output", "output_bias") if is_last else (f"layer{layer}", f"bias{layer}")
+            gradient[name], gradient[bias] = hidden.mT @ delta, ones @ delta
+            if layer == 0:
+                break
+            before = self._product(f"before {name}", delta, weights[name].mT)
+            if (name := f"context{layer}") in weights:
+                summed = np.einsum("bew->bw", delta.reshape(by_entity))
+                gradient[name] = self._means[name].T @ summed
+                of_mean = self._product(f"before {name}", summed, weights[name].T)
+                before.reshape(by_entity)[:] += np.einsum("be,bw->bew", self._shares, of_mean)
+            delta = np.multiply(before, hidden > 0, out=before)
+        return gradient
 
 
 @dataclass(frozen=True)
@@ -93,13 +124,14 @@ class Network:
 
     def of_entity(self, entity: int) -> "Network":
         """Return the network of one entity: its own, or the one that all share."""
-        return (
-            Network(_of_entity(self.weights, entity)) if self.weights["output"].ndim == 3 else self
-        )
+        if self.weights["output"].ndim == 2:
+            return self
+        return Network({name: array[entity] for name, array in self.weights.items()})
 
     def scores(self, observation: Observation) -> Floats:
         """Return how much each head prefers each choice: `[batch, entity, head, choice]`."""
-        return forward(self.weights, observation)[0]
+        scores = Passes().forward(self.weights, observation)[..., 1:]
+        return np.where(observation.mask, scores.reshape(observation.mask.shape), FORBIDDEN)
 
     def act(self, observation: Observation) -> Actions:
         """Return the best allowed choice of each head."""

@@ -5,27 +5,27 @@ REINFORCE learns once from the returns of whole episodes. PPO learns several tim
 rollouts, with generalised advantage estimates and a clipped objective.
 """
 
-from functools import partial
-from typing import NamedTuple, TypeVar
+import math
+from typing import Any, NamedTuple, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from elbowroom.learn.deep import (
     DeepLearner,
-    TrainState,
-    apply_gradient,
-    mean_squared_error,
-    per_reward,
-    select_actions,
+    count_teams,
+    error_gradient,
+    is_present,
+    map_arrays,
+    take_rows,
     value_of,
 )
-from elbowroom.learn.network import Array, Weights, forward
 from elbowroom.learn.settings import GradientSettings, PPOSettings, ReinforceSettings
 from elbowroom.learn.task import Actions, Flags, Floats, Observation
+from elbowroom.runtime.kernels import helper, kernel
 
 GradientSettingsT = TypeVar("GradientSettingsT", bound=GradientSettings)
+
+_LEAST_LOG_PROBABILITY = -40.0  # below it, gradients would be subnormal numbers, which are slow
 
 
 class Trajectory(NamedTuple):
@@ -33,7 +33,7 @@ class Trajectory(NamedTuple):
 
     observation: Observation
     actions: Actions
-    scores: Floats
+    log_probability: Floats
     value: Floats
     reward: Floats
     """With the discounted value of the state reached added where the episode was truncated."""
@@ -46,8 +46,8 @@ class Samples(NamedTuple):
 
     observation: Observation
     actions: Actions
-    scores: Floats
-    """Those from which the actions were drawn."""
+    log_probability: Floats
+    """`[batch, entity]`: that of the actions, when they were drawn."""
     advantage: Floats
     target: Floats
     """What the baseline should have said."""
@@ -67,98 +67,158 @@ def advantages(rollout: Trajectory, last_value: Floats, gamma: float, gae_lambda
     return estimates
 
 
-def loss(
-    weights: Weights,
+@helper
+def _softmax(outputs: Floats, mask: Flags, row: int, entity: int, policy: Any) -> None:
+    """Write an entity's probabilities and their logarithms in `[2, head, choice]`; 0 if masked."""
+    choices = mask.shape[3]
+    for head in range(mask.shape[2]):
+        first, most, total = 1 + head * choices, -np.inf, 0.0
+        for choice in range(choices):
+            score = outputs[row, entity, first + choice]
+            most = max(most, score if mask[row, entity, head, choice] else -np.inf)
+        for choice in range(choices):
+            below = max(outputs[row, entity, first + choice] - most, _LEAST_LOG_PROBABILITY)
+            policy[0, head, choice] = (
+                math.exp(np.float32(below)) if mask[row, entity, head, choice] else 0.0
+            )
+            policy[1, head, choice] = below
+            total += policy[0, head, choice]
+        scale, shift = (1 / total, math.log(np.float32(total))) if total > 1 else (1.0, 0.0)
+        for choice in range(choices):
+            allowed = mask[row, entity, head, choice]
+            policy[0, head, choice] *= scale
+            policy[1, head, choice] = policy[1, head, choice] - shift if allowed else 0.0
+
+
+@helper
+def _team_output(outputs: Floats, mask: Flags, row: int, team: int, size: int) -> float:
+    total = 0.0
+    for entity in range(team * size, (team + 1) * size):
+        total += outputs[row, entity, 0] if is_present(mask, row, entity) else 0.0
+    return total
+
+
+@kernel
+def _values(outputs: Floats, mask: Flags, teams: int, relative: bool) -> Floats:
+    values = np.empty((len(mask), teams), np.float32)
+    for row in range(len(mask)):
+        for team in range(teams):
+            output = _team_output(outputs, mask, row, team, mask.shape[1] // teams)
+            values[row, team] = value_of(output, relative)
+    return values
+
+
+@kernel
+def draw_actions(outputs: Floats, mask: Flags, uniforms: Floats) -> tuple[Actions, Floats]:
+    """Return draws from each head's softmax, and the log probability of each entity's."""
+    actions = np.zeros(mask.shape[:3], np.int32)
+    log_probability = np.zeros(mask.shape[:2], np.float32)
+    policy = np.empty((2, mask.shape[2], mask.shape[3]))
+    for row in range(mask.shape[0]):
+        for entity in range(mask.shape[1]):
+            _softmax(outputs, mask, row, entity, policy)
+            for head in range(mask.shape[2]):
+                action, left = 0, np.float64(uniforms[row, entity, head])
+                for choice in range(mask.shape[3]):
+                    action = choice if mask[row, entity, head, choice] & (left >= 0) else action
+                    left -= policy[0, head, choice]
+                actions[row, entity, head] = action
+                log_probability[row, entity] += policy[1, head, action]
+    return actions, log_probability
+
+
+@kernel
+def loss_gradient(
+    outputs: Floats,
     batch: Samples,
     entropy: float,
     value_weight: float,
-    clip: float | None,
-    relative: bool = False,
-) -> Array:
-    """Return PPO's loss, or with no `clip` that of REINFORCE."""
-    mask = batch.observation.mask
-    scores, values = forward(weights, batch.observation, jnp)
-    log_policy = jax.nn.log_softmax(scores) * mask
-    log_probability = select_actions(log_policy, batch.actions)
-    if clip is None:
-        objective = log_probability * batch.advantage
-    else:
-        ratio = jnp.exp(
-            log_probability - select_actions(jax.nn.log_softmax(batch.scores) * mask, batch.actions)
-        )
-        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
-        objective = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
-    objective -= entropy * (jnp.exp(log_policy) * log_policy).sum(axis=(2, 3))
-    value = value_of(per_reward(values, batch.target), relative)
-    size = jax.lax.stop_gradient(jnp.hypot(1, value)) if relative else 1
-    value_loss = mean_squared_error((value - batch.target) / size, batch.observation)
-    return value_weight * value_loss - objective.sum() / jnp.maximum(mask.any(axis=(2, 3)).sum(), 1)
-
-
-@partial(jax.jit, static_argnames=("optimizer", "relative"))
-def _update(
-    state: TrainState,
-    batch: Samples,
-    rates: Floats,
-    clip: float | None,
-    optimizer: str,
+    clip: float,
     relative: bool,
-) -> TrainState:
-    learning_rate, entropy, value_weight = rates
-    gradient = jax.grad(loss)(state.weights, batch, entropy, value_weight, clip, relative)
-    return apply_gradient(state, gradient, optimizer, learning_rate)
+) -> Floats:
+    """Return the gradient of the baseline's mean squared error, less the entities' mean objective.
+
+    That is `entropy` times the policy's, plus min(ρ A, clip(ρ) A) for PPO, where ρ is the ratio of
+    the actions' probability to what it was. With a `clip` of 0 it is REINFORCE's A log π.
+    """
+    mask, gradient = batch.observation.mask, np.zeros(outputs.shape, outputs.dtype)
+    _, entities, heads, choices = mask.shape
+    size, policy = entities // batch.target.shape[1], np.empty((2, heads, choices))
+    per_team, per_entity = value_weight / count_teams(mask, size), 1 / count_teams(mask, 1)
+    for row in range(len(mask)):
+        for team in range(batch.target.shape[1]):
+            output = _team_output(outputs, mask, row, team, size)
+            by_value = per_team * error_gradient(output, batch.target[row, team], relative)
+            for entity in range(team * size, (team + 1) * size):
+                if not is_present(mask, row, entity):
+                    continue
+                gradient[row, entity, 0] = by_value
+                _softmax(outputs, mask, row, entity, policy)
+                gain = np.float64(batch.advantage[row, team])
+                if clip > 0:
+                    log_ratio = -np.float64(batch.log_probability[row, entity])
+                    for head in range(heads):
+                        log_ratio += policy[1, head, batch.actions[row, entity, head]]
+                    ratio = math.exp(log_ratio)
+                    gain *= ratio if (ratio - 1) * math.copysign(1.0, gain) <= clip else 0.0
+                for head in range(heads):
+                    mean_log = 0.0
+                    for choice in range(choices):
+                        mean_log += policy[0, head, choice] * policy[1, head, choice]
+                    for choice in range(choices):
+                        taken = (choice == batch.actions[row, entity, head]) & mask[
+                            row, entity, head, choice
+                        ]
+                        probability, log = policy[0, head, choice], policy[1, head, choice]
+                        gradient[row, entity, 1 + head * choices + choice] = per_entity * (
+                            gain * (probability - taken) + entropy * probability * (log - mean_log)
+                        )
+    return gradient
 
 
 class _PolicyGradient(DeepLearner[GradientSettingsT]):
-    def _value(self, outputs: Floats, reward: Floats) -> Floats:
-        return value_of(per_reward(outputs, reward), self.settings.relative_values, np)
+    def _value(self, outputs: Floats, observation: Observation, reward: Floats) -> Floats:
+        return _values(outputs, observation.mask, reward.shape[1], self.settings.relative_values)
 
     def _collect(self) -> Trajectory:
         """Take one step with actions drawn from the policy."""
         observation = self.observation
-        scores, values = self.predict(observation)
-        # The largest score plus Gumbel noise is a draw from the softmax.
-        noise = np.log(self.random.standard_exponential(scores.shape, np.float32) + 1e-30)
-        actions = ((scores - noise).argmax(axis=-1) * observation.mask.any(axis=-1)).astype(
-            np.int32
-        )
+        outputs, mask = self.predict(observation), observation.mask
+        uniforms = self.random.random(mask.shape[:3], np.float32)
+        actions, log_probability = draw_actions(outputs, mask, uniforms)
         step = self.take(actions)
-        reward = step.reward
+        reward, value = step.reward, self._value(outputs, observation, step.reward)
         if (cut := step.truncated & ~step.terminated).any():
-            next_value = self._value(self.predict(step.reached)[1], reward)
-            reward = reward + self.settings.gamma * next_value * cut[:, None]
+            next_value = self._value(self.predict(step.reached), step.reached, reward)
+            reward = reward + np.float32(self.settings.gamma) * next_value * cut[:, None]
         ended = step.terminated | step.truncated
-        return Trajectory(
-            observation, actions, scores, self._value(values, reward), reward, ended, step.weights
-        )
+        return Trajectory(observation, actions, log_probability, value, reward, ended, step.weights)
 
     def _samples(self, collected: list[Trajectory], gae_lambda: float) -> Samples:
         """Turn consecutive steps into rows, in order of time."""
-        rollout = jax.tree.map(lambda *arrays: np.concatenate(arrays), *collected)
-        in_time = jax.tree.map(
+        rollout = map_arrays(lambda *arrays: np.concatenate(arrays), *collected)
+        in_time = map_arrays(
             lambda rows: rows.reshape(len(collected), -1, *rows.shape[1:]), rollout
         )
-        last_value = self._value(self.predict(self.observation)[1], rollout.reward)
+        last_value = self._value(self.predict(self.observation), self.observation, rollout.reward)
         advantage = advantages(in_time, last_value, self.settings.gamma, gae_lambda)
         advantage = advantage.reshape(rollout.value.shape)
         target = advantage + rollout.value
         if self.settings.relative_values:
             advantage = advantage / np.hypot(1, rollout.value)
-        counted = advantage[per_reward(rollout.observation.mask.any(axis=(2, 3)), advantage) > 0]
+        counted = advantage[rollout.observation.mask.reshape(*advantage.shape, -1).any(axis=-1)]
         advantage = (advantage - counted.mean()) / (counted.std() + 1e-8)
-        return Samples(rollout.observation, rollout.actions, rollout.scores, advantage, target)
+        return Samples(*rollout[:3], advantage, target)
 
-    def _learn(self, samples: Samples, rows: Array, clip: float | None) -> None:
-        """Pass once over some rows, in minibatches of one size so that one compilation serves."""
+    def _learn(self, samples: Samples, rows: Any, clip: float) -> None:
+        """Pass once over some rows, in minibatches of one size."""
         settings = self.settings
-        schedules = settings.learning_rate_at(self.done), settings.entropy_at(self.done)
-        rates = np.array([*schedules, settings.value_weight], np.float32)
+        terms = settings.entropy_at(self.done), settings.value_weight, clip
         shape = max(len(rows) // settings.minibatch, 1), settings.minibatch
         for picked in np.resize(self.random.permutation(rows), shape):
-            batch = jax.tree.map(partial(np.take, indices=picked, axis=0), samples)
-            self.state = _update(
-                self.state, batch, rates, clip, settings.optimizer, settings.relative_values
-            )
+            batch = take_rows(samples, picked)
+            outputs = self.predict(batch.observation)
+            self.descend(loss_gradient(outputs, batch, *terms, settings.relative_values))
 
 
 class Reinforce(_PolicyGradient[ReinforceSettings]):
@@ -170,7 +230,7 @@ class Reinforce(_PolicyGradient[ReinforceSettings]):
         while running[-1].any() and len(collected) < self.settings.horizon:
             collected.append(self._collect())
             running.append(running[-1] & ~collected[-1].ended)
-        self._learn(self._samples(collected, 1.0), np.flatnonzero(running[:-1]), clip=None)
+        self._learn(self._samples(collected, 1.0), np.flatnonzero(running[:-1]), clip=0.0)
         self.restart()
 
 

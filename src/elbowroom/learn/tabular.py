@@ -39,7 +39,7 @@ def _discretize(features: Floats, counts: tuple[int, ...]) -> Cells:
 
 @helper
 def _greedy(
-    table: Table, cell: int, mask: Flags, row: int, entity: int, head: int
+    table: Table | Floats, cell: int, mask: Flags, row: int, entity: int, head: int
 ) -> tuple[int, float]:
     """Return a head's best allowed choice and its Q, or zeros if it has none."""
     best, most = 0, -np.inf
@@ -51,9 +51,10 @@ def _greedy(
 
 
 @kernel
-def _epsilon_greedy(
-    table: Table, cells: Cells, mask: Flags, epsilon: float, streams: rng.Streams
+def epsilon_greedy(
+    table: Table | Floats, cells: Cells, mask: Flags, epsilon: float, streams: rng.Streams
 ) -> Actions:
+    """Return each head's best allowed choice or, with probability ε, any allowed one."""
     actions = np.empty(mask.shape[:3], np.int32)
     for row in range(mask.shape[0]):
         for entity in range(mask.shape[1]):
@@ -121,7 +122,7 @@ class QTable:
     def act(self, observation: Observation) -> Actions:
         """Return the best allowed choice of each head."""
         cells = _discretize(observation.features, self.cells)
-        return _epsilon_greedy(self.table, cells, observation.mask, 0.0, np.zeros(1, np.uint64))
+        return epsilon_greedy(self.table, cells, observation.mask, 0.0, np.zeros(1, np.uint64))
 
 
 class QLearning(Learner[QSettings]):
@@ -142,7 +143,7 @@ class QLearning(Learner[QSettings]):
 
     def improve(self) -> None:
         settings, cells, mask = self.settings, self.cells, self.observation.mask
-        actions = _epsilon_greedy(
+        actions = epsilon_greedy(
             self.table, cells, mask, settings.epsilon_at(self.done), self.streams
         )
         step = self.take(actions)

@@ -13,7 +13,7 @@ from elbowroom.learn.network import Network
 from elbowroom.learn.settings import DeepSettings, LearnerSettings, QSettings
 from elbowroom.learn.task import Agent, Task
 from elbowroom.results import Progress, no_progress
-from elbowroom.runtime import extras
+from elbowroom.runtime import blas
 
 if TYPE_CHECKING:
     from elbowroom.learn.gym import Environment, GymPolicy
@@ -28,16 +28,8 @@ _LEARNERS = {
 ALGORITHMS = tuple(_LEARNERS)
 
 
-def require(algorithm: str) -> None:
-    """Refuse an algorithm whose libraries are not installed."""
-    if algorithm != "q":
-        for module in ("jax", "optax"):
-            extras.require(module, "deep", f"Training with {algorithm}")
-
-
 def start(task: Task, settings: LearnerSettings, seed: int = 0, steps: int = 0) -> Learner[Any]:
     """Return the learner that these settings are for."""
-    require(settings.algorithm)
     module, name = _LEARNERS[settings.algorithm]
     return getattr(import_module(f"elbowroom.learn.{module}"), name)(task, settings, seed, steps)
 
@@ -61,6 +53,7 @@ def _interrupts_held() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+@blas.one_thread()
 def run(learner: Learner[Any], until: float = 1.0, progress: Progress = no_progress) -> None:
     """Train until a share of the steps is done. After Ctrl-C the learner can go on."""
     while learner.done < until:

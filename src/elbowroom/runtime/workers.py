@@ -1,6 +1,6 @@
 """Running jobs on this machine's cores, or on a Dask cluster.
 
-Local jobs run in threads: kernels and JAX release the GIL, share what they have compiled, and
+Local jobs run in threads: kernels and NumPy release the GIL, share what they have compiled, and
 would not survive a fork. A cluster's workers need elbowroom installed but may not see the
 client's files, so a job holds loaded objects and never paths.
 """

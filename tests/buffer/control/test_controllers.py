@@ -66,10 +66,10 @@ def test_decisions_keep_the_devices_rules_whatever_the_counters(agent, knobs, in
         before = after
 
 
-def test_running_a_policy_imports_neither_numba_nor_jax():
+def test_running_a_policy_does_not_import_numba():
     code = (
         "import sys, elbowroom; elbowroom.buffer.load_policy(); elbowroom.buffer.rule; "
-        "sys.exit(bool({'numba', 'jax'} & set(sys.modules)))"
+        "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

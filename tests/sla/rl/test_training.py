@@ -11,7 +11,6 @@ from elbowroom.io import files
 from elbowroom.learn import checkpoint, training
 from elbowroom.learn.learner import Learner
 from elbowroom.report.sla.training import recommendation
-from elbowroom.runtime import extras
 from elbowroom.sla.rl.problem import SingleProblem
 from elbowroom.sla.rl.training import CHECKPOINT_KIND, _fingerprint
 from tests.sla.builders import fixed, linear, mode, scenario, three_nines
@@ -182,12 +181,6 @@ def test_rates_are_constants_or_schedules(cli):
 def test_bad_options_are_named(cli, options, message):
     refused = cli("sla", "train", THESIS, *options.split())
     assert refused.code == 2 and message in refused.err
-
-
-def test_without_the_deep_extra_the_command_that_installs_it_is_named(cli, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    refused = cli("sla", "train", THESIS, "--algo", "q,dqn")
-    assert refused.code == 2 and 'pip install ".[deep]"' in refused.err
 
 
 def test_an_agent_in_the_current_folder_is_graded_and_may_print(cli, tmp_path, monkeypatch):

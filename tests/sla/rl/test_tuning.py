@@ -5,6 +5,7 @@ import pytest
 
 from elbowroom import sla
 from elbowroom.io import files
+from elbowroom.sla.rl.environment import STARTER
 from tests.sla.builders import three_nines
 
 SEARCH = {"trials": 4, "seeds": 3, "settings": {"steps": 500_000}}
@@ -68,3 +69,9 @@ def test_planning_on_a_cluster_survives_a_worker_that_cannot_see_the_logs(
     there = sla.plan_all(scenarios, scheduler=address, progress=kill_one)
     costs = [plan.optimal.expected_cost for plan in sla.plan_all(scenarios)]
     assert [plan.optimal.expected_cost for plan in there] == costs
+
+
+def test_without_the_tune_extra_the_command_that_installs_it_is_named(cli, monkeypatch):
+    monkeypatch.setattr("elbowroom.runtime.extras.find_spec", lambda _: None)
+    refused = cli("sla", "tune", STARTER)
+    assert refused.code == 2 and 'pip install ".[tune]"' in refused.err

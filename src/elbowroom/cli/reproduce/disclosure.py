@@ -9,7 +9,7 @@ def run(*, train: bool = False, out: ResultPath = None, seed: Seed = 0, json: Js
     Parameters
     ----------
     train
-        Train the Q-network afresh in place of using the shipped one. Needs the extra `deep`.
+        Train the Q-network afresh in place of using the shipped one.
     out
         Write the policy here.
     """

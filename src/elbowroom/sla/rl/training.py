@@ -155,12 +155,11 @@ def problem_of(scenario: Scenario) -> LearningProblem:
 
 
 def algorithm_named(typed: str) -> str:
-    """Return an algorithm's name, refusing one that is unknown or not installed."""
+    """Return an algorithm's name, refusing one that is unknown."""
     if (name := typed.strip().lower()) not in training.ALGORITHMS:
         raise InputError(
             f'`algorithm=`: "{typed}" is unknown; {suggest(name, training.ALGORITHMS)}'
         )
-    training.require(name)
     return name
 
 

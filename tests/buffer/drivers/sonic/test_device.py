@@ -245,10 +245,10 @@ def test_a_real_process_holds_the_switch_and_is_undone_however_it_ends(
     assert not list(state_folder.iterdir())
 
 
-def test_running_the_shipped_policy_imports_neither_jax_nor_numba(port, config):
+def test_running_the_shipped_policy_does_not_import_numba(port, config):
     switch = Switch(port, config | {"FLEX_COUNTER_TABLE|QUEUE": {"POLL_INTERVAL": "100"}})
     script = (
-        "import sys; sys.modules.update(jax=None, numba=None)\n"
+        "import sys; sys.modules.update(numba=None)\n"
         "from elbowroom.cli import main; main(sys.argv[1:])"
     )
     options = ["buffer", "control", "--sonic", switch.url, "--duration", "1s"]
