@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -59,8 +60,10 @@ class _KernelCache(caching.FunctionCache):
     _impl_class = _Storage
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, which takes longer than most commands' work.
+        rtsys.initialize(context)
         try:
-            compiled = super().load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise nearly anything
             compiled = None
             with suppress(OSError):
@@ -101,6 +104,22 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a kernel's helper into its callers, which spares arrays their reference counting."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@register_jitable(_nrt=False, fastmath={"reassoc"})
+def total(values: Any) -> float:
+    """Return a vector's sum, in a kernel. It adds in any order, and so several at a time."""
+    found = 0.0
+    for index in range(len(values)):
+        found += values[index]
+    return found
+
+
+@helper
+def copy(source: Any, target: Any) -> None:
+    """Copy a vector, in a kernel. Assigning to a slice is far slower to compile and to run."""
+    for index in range(len(source)):
+        target[index] = source[index]
 
 
 def cores() -> int:

@@ -132,20 +132,25 @@ class Repair:
         log_ratio = np.log(np.maximum(minutes, 1e-300) / self.scale) / self.spread
         return log_ratio if self.family == Family.LOGNORMAL else np.exp(np.minimum(log_ratio, 700))
 
+    @cached_property
+    def _tables(self) -> tuple[Floats, Floats]:
+        """By the count of `values` passed: the chance of the rest, and the mean's part so far."""
+        longer = np.append(np.cumsum(self.weights[::-1])[::-1], 0.0)
+        return longer, np.append(0.0, np.cumsum(self.values * self.weights))
+
     def _plain_survival(self, minutes: Any) -> Floats:
         """Return P(R > minutes) before the cap and the shortest outage apply."""
         if self.family == Family.EMPIRICAL:
-            longer = np.append(np.cumsum(self.weights[::-1])[::-1], 0.0)
-            return longer[np.searchsorted(self.values, minutes, "right")]
+            return self._tables[0][np.searchsorted(self.values, minutes, "right")]
         standard = self._standard(minutes)
         return np.exp(-standard) if self.family == Family.WEIBULL else special.ndtr(-standard)
 
     def _plain_mean(self, limit: Any) -> Floats:
         """Return E[min(R, limit)] before the cap and the shortest outage apply."""
         if self.family == Family.EMPIRICAL:
-            sums = np.append(0.0, np.cumsum(self.values * self.weights))
-            shorter = sums[np.searchsorted(self.values, limit, "right")]
-        elif self.family == Family.NORMAL:
+            (longer, sums), place = self._tables, np.searchsorted(self.values, limit, "right")
+            return sums[place] + limit * longer[place]
+        if self.family == Family.NORMAL:
             low, high = self._standard(0.0), self._standard(limit)
             densities = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / math.sqrt(2 * math.pi)
             shorter = (

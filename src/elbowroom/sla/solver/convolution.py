@@ -6,130 +6,32 @@ Each term is convolved on its own evenly spaced nodes, and interpolated at finer
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from rocket_fft import c2r, r2c
 from scipy import fft
 
-from elbowroom.runtime.kernels import kernel
+from elbowroom.runtime.kernels import helper, inlined, total
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.solver.lattice import Level
 from elbowroom.sla.solver.legs import Integers, Option, TransitionKernel
-from elbowroom.sla.solver.renewal import NEGLIGIBLE
+from elbowroom.sla.solver.renewal import ALONG_ROWS, NEGLIGIBLE
 
 Spectra = NDArray[np.complex128]
 
-
-@kernel
-def _gather(values: Floats, point: int, node: int, end: int, nodes: Floats) -> None:
-    """Write a level's term of `values[row, point]` to `nodes[row, node]`."""
-    for row in range(len(values)):
-        base = values[row, end] if end < values.shape[1] else 0.0
-        own, target = values[row, point:end], nodes[row, node:]
-        nodes[row, :node] = own[0] - base
-        for index in range(len(own)):
-            target[index] = own[index] - base
-
-
-@kernel
-def _gather_transposed(nodes: Floats, point: int, node: int, end: int, mass: Floats) -> None:
-    for row in range(len(mass)):
-        own, source = mass[row, point:end], nodes[row, node:]
-        total = nodes[row, :node].sum()
-        own[0] += total
-        for index in range(len(own)):
-            own[index] += source[index]
-            total += source[index]
-        if end < mass.shape[1]:
-            mass[row, end] -= total
-
-
-@kernel
-def _spread(nodes: Floats, point: int, node: int, end: int, finer: Floats, values: Floats) -> None:
-    """Add `nodes` to `values`, at the level's own points and at the `finer` places before them."""
-    for row in range(len(values)):
-        own, source = values[row, point:end], nodes[row, node:]
-        for index in range(len(own)):
-            own[index] += source[index]
-        if nodes.shape[1] == 1:  # the level beyond all others is the same everywhere
-            rest, constant = values[row, :point], nodes[row, 0]
-            for index in range(point):
-                rest[index] += constant
-            continue
-        for index in range(len(finer)):
-            low = np.uint64(finer[index])
-            rise = nodes[row, low + np.uint64(1)] - nodes[row, low]
-            values[row, index] += nodes[row, low] + (finer[index] - low) * rise
-
-
-@kernel
-def _spread_transposed(
-    mass: Floats, point: int, node: int, end: int, finer: Floats, nodes: Floats
-) -> None:
-    for row in range(len(mass)):
-        own, target = mass[row, point:end], nodes[row, node:]
-        nodes[row, :node] = 0.0
-        for index in range(len(own)):
-            target[index] = own[index]
-        if nodes.shape[1] == 1:
-            nodes[row, 0] += mass[row, :point].sum()
-            continue
-        for index in range(len(finer)):
-            low = np.uint64(finer[index])
-            upper = (finer[index] - low) * mass[row, index]
-            nodes[row, low] += mass[row, index] - upper
-            nodes[row, low + np.uint64(1)] += upper
-
-
-@kernel
-def _travel(
-    moves: Integers,
-    pmfs: Spectra,
-    review: int,
-    reviews: int,
-    stops: Spectra,
-    legs: Spectra,
-    on: bool,
-) -> None:
-    """Carry mass `on` from legs to the stops of later reviews, or else values back from them.
-
-    `stops` is a ring over reviews, whose extra last row is the period's end.
-    """
-    for move in range(len(moves)):
-        leg, stop, lag, left = moves[move, 0], moves[move, 1], moves[move, 2], moves[move, 3]
-        if review + lag >= reviews or (lag == 0 and 0 <= left != reviews - 1 - review):
-            continue
-        here, pmf = legs[leg], pmfs[move]
-        there = stops[(review + lag) % (len(stops) - 1) if lag else len(stops) - 1, stop]
-        if on:
-            for wave in range(len(pmf)):
-                there[wave] += pmf[wave] * here[wave]
-        else:
-            for wave in range(len(pmf)):
-                here[wave] += pmf[wave].conjugate() * there[wave]
-
-
-class _Moves(NamedTuple):
-    table: Integers
-    """Rows of leg, stop, lag and reviews left. A lag of zero ends the period, if that many are
-    or if that number is negative."""
-    pmfs: Spectra
-
-
-def _moves(
-    legs: Sequence[Option], landings: Sequence[TransitionKernel], support: int, length: int
-) -> _Moves:
-    table, rows = [], []
-    for index, (leg, landing) in enumerate(zip(legs, landings, strict=True)):
-        felt = np.abs(landing.pmfs).sum(axis=1) > NEGLIGIBLE / 10
-        table += [(index, leg.stop, lag, 0) for lag in landing.lags[felt]]
-        lefts = [-1] if landing.any_left else range(len(landing.endings))
-        table += [(index, 0, 0, left) for left in lefts]
-        rows += [landing.pmfs[felt], landing.endings]
-    pmfs = np.concatenate(rows)
-    pmfs[:, support - 1] += pmfs[:, support:].sum(axis=1)
-    return _Moves(np.array(table, np.int64), fft.rfft(pmfs[:, :support], length))
+_BAND = np.dtype(
+    [
+        ("point", np.int64),  # the level's first point
+        ("node", np.int64),  # that point's node
+        ("end", np.int64),  # the next level's first point
+        ("step", np.float64),
+        ("length", np.int64),  # of its FFT
+        ("ring", np.int64),  # how many reviews its legs can span
+        ("first_stop", np.int64),  # where its part of a sweep's `stops` begins
+    ]
+)
 
 
 class Landings(NamedTuple):
@@ -141,81 +43,221 @@ class Landings(NamedTuple):
     """`[review]`."""
 
 
-class LevelSpectra:
-    """One level's landings, as spectra. It holds no state, so threads may share it."""
+class Transitions(NamedTuple):
+    """The landings on all levels, as spectra. They hold no state, so threads may share them."""
 
-    def __init__(
-        self,
-        level: Level,
-        offset: int,
-        points: Floats,
-        legs: Sequence[Option],
-        landings: Landings,
-        rare: float,
-    ) -> None:
-        """`offset` is the level's first point.
-
-        The longest jumps, up to a chance of `rare` in one leg, are cut short to shorten the FFTs.
-        """
-        self.place = (offset, level.first, offset + level.size - level.first)
-        """Its first point, that point's node, and the next level's first point."""
-        self.finer = points[:offset] / level.step
-        """Where the points of finer levels lie among its nodes."""
-        support = max(each.support(rare) for some in landings.kinds for each in some)
-        self.length = fft.next_fast_len(level.size + support - 1, real=True)
-        moves = [_moves(legs, some, support, self.length) for some in landings.kinds]
-        self.moves = [moves[kind] for kind in landings.classes.tolist()]
-        """`[review]`."""
-        self.ring = int(max(each.table[:, 2].max() for each in moves)) + 1
+    bands: NDArray[Any]
+    """`[level]`, with the fields of `_BAND`."""
+    points: Floats
+    spans: Integers
+    """`[level, review]`: the first of its `moves`, and one past the last."""
+    moves: Integers
+    """Rows of leg, stop, lag, reviews left and first wave. A lag of zero ends the period, if that
+    many reviews are left or if that number is negative."""
+    pmfs: Spectra
+    stops: int
 
 
-class Sweep:
-    """One pass of a level over the period, back with values or forward with mass."""
+class Sweep(NamedTuple):
+    """The state of one pass over the period, back with values or forward with mass."""
 
-    def __init__(self, band: LevelSpectra, reviews: int, stops: int, legs: int) -> None:
-        self._band, self._reviews, self._ring = band, reviews, min(band.ring, reviews)
-        waves = band.length // 2 + 1
-        self._stops = np.zeros((self._ring + 1, stops, waves), complex)
-        self._legs = np.zeros((legs, waves), complex)
-        self._nodes = np.zeros((max(stops, legs), band.length))
+    stops: Spectra
+    """For each level `[review, stop, wave]`: a ring, with an extra row for the period's end."""
+    legs: Spectra
+    nodes: Floats
 
-    def _row(self, review: int) -> int:
-        return review % self._ring if review < self._reviews else self._ring
 
-    def _to_waves(self, rows: int) -> Spectra:
-        return (
-            fft.rfft(self._nodes[:rows])
-            if self._band.length > 1
-            else self._nodes[:rows].astype(complex)
-        )
+def _moves(
+    legs: Sequence[Option], landings: Sequence[TransitionKernel], support: int
+) -> tuple[Integers, Floats]:
+    table, rows = [], []
+    for index, (leg, landing) in enumerate(zip(legs, landings, strict=True)):
+        felt = np.abs(landing.pmfs).sum(axis=1) > NEGLIGIBLE / 10
+        table += [(index, leg.stop, lag, 0, 0) for lag in landing.lags[felt].tolist()]
+        lefts = [-1] if landing.any_left else range(len(landing.endings))
+        table += [(index, 0, 0, left, 0) for left in lefts]
+        rows += [landing.pmfs[felt], landing.endings]
+    pmfs = np.concatenate(rows)
+    pmfs[:, support - 1] += pmfs[:, support:].sum(axis=1)
+    return np.array(table, np.int64), pmfs[:, :support]
 
-    def _to_nodes(self, spectra: Spectra) -> Floats:
-        return (
-            fft.irfft(spectra, self._band.length) if self._band.length > 1 else spectra.real.copy()
-        )
 
-    def _carry(self, review: int, legs: Spectra, on: bool) -> None:
-        table, pmfs = self._band.moves[review]
-        _travel(table, pmfs, review, self._reviews, self._stops, legs, on)
+def transitions_of(
+    levels: Sequence[Level],
+    points: Floats,
+    legs: Sequence[Option],
+    landings: Sequence[Landings],
+    rare: float,
+) -> Transitions:
+    """Lay out each level's landings for the kernels.
 
-    def remember(self, review: int, values: Floats) -> None:
-        """Take the value of each stop at a review; one past the last is the period's end."""
-        _gather(values, *self._band.place, self._nodes)
-        self._stops[self._row(review), : len(values)] = self._to_waves(len(values))
+    The longest jumps, up to a chance of `rare` in one leg, are cut short to shorten the FFTs.
+    """
+    stops, reviews = 1 + max(leg.stop for leg in legs), len(landings[0].classes)
+    bands, spans, moves, pmfs = [], [], [], []
+    point = first_stop = first_move = first_wave = 0
+    for level, (kinds, classes) in zip(levels, landings, strict=True):
+        support = max(each.support(rare) for some in kinds for each in some)
+        length = fft.next_fast_len(level.size + support - 1, real=True)
+        tables, rows = zip(*(_moves(legs, some, support) for some in kinds), strict=True)
+        table, spectra = np.concatenate(tables), fft.rfft(np.concatenate(rows), length)
+        table[:, -1] = first_wave + np.arange(len(table)) * spectra.shape[1]
+        firsts = first_move + np.cumsum([0, *map(len, tables)])
+        ring, end = min(table[:, 2].max() + 1, reviews), point + level.size - level.first
+        bands.append((point, level.first, end, level.step, length, ring, first_stop))
+        spans.append(firsts[classes[:, None] + [0, 1]])
+        moves.append(table)
+        pmfs.append(spectra.ravel())
+        point, first_move, first_wave = end, firsts[-1], first_wave + spectra.size
+        first_stop += (ring + 1) * stops * spectra.shape[1]
+    flat = np.concatenate(moves), np.concatenate(pmfs)
+    return Transitions(np.array(bands, _BAND), points, np.array(spans), *flat, stops)
 
-    def expect(self, review: int, values: Floats) -> None:
-        """Add to `values[leg, point]` this level's part of the value expected where it lands."""
-        self._legs.fill(0.0)
-        self._carry(review, self._legs, False)
-        _spread(self._to_nodes(self._legs), *self._band.place, self._band.finer, values)
 
-    def send(self, review: int, mass: Floats) -> None:
-        """Send `mass[leg, point]` on its way from a review."""
-        _spread_transposed(mass, *self._band.place, self._band.finer, self._nodes)
-        self._carry(review, self._to_waves(len(mass)), True)
+def new_sweep(transitions: Transitions, legs: int) -> Sweep:
+    """Return the state with which a pass begins."""
+    lengths, stops = transitions.bands["length"], transitions.stops
+    waves = lengths // 2 + 1
+    return Sweep(
+        np.zeros((transitions.bands["ring"] + 1) @ waves * stops, complex),
+        np.zeros(legs * waves.max(), complex),
+        np.zeros(max(stops, legs) * lengths.max()),
+    )
 
-    def collect(self, review: int, mass: Floats) -> None:
-        """Add to `mass[stop, point]` this level's part of what arrives at a review."""
-        arrived = self._stops[self._row(review)]
-        _gather_transposed(self._to_nodes(arrived), *self._band.place, mass)
-        arrived.fill(0.0)
+
+@helper
+def _gather(values: Floats, band: Any, nodes: Floats) -> None:
+    """Write a level's term of `values[row, point]` to `nodes[row, node]`."""
+    for row in range(len(values)):
+        base = values[row, band.end] if band.end < values.shape[1] else 0.0
+        own, target = values[row, band.point : band.end], nodes[row, band.node :]
+        nodes[row, : band.node] = own[0] - base
+        for index in range(len(own)):
+            target[index] = own[index] - base
+        target[len(own) :] = 0.0
+
+
+@helper
+def _gather_transposed(nodes: Floats, band: Any, mass: Floats) -> None:
+    for row in range(len(mass)):
+        own, source = mass[row, band.point : band.end], nodes[row, band.node :]
+        below = total(nodes[row, : band.node])
+        own[0] += below
+        for index in range(len(own)):
+            own[index] += source[index]
+        if band.end < mass.shape[1]:
+            mass[row, band.end] -= below + total(source[: len(own)])
+
+
+@helper
+def _spread(nodes: Floats, band: Any, points: Floats, values: Floats) -> None:
+    """Add `nodes` to `values`, at the level's own points and at the finer ones before them."""
+    for row in range(len(values)):
+        own, source = values[row, band.point : band.end], nodes[row, band.node :]
+        for index in range(len(own)):
+            own[index] += source[index]
+        finer, first, scale = values[row, : band.point], nodes[row, 0], 1 / band.step
+        if band.length == 1:  # the level beyond all others is the same everywhere
+            for index in range(len(finer)):
+                finer[index] += first
+            continue
+        for index in range(len(finer)):
+            place = points[index] * scale
+            low = np.uint32(place)
+            rise = nodes[row, low + np.uint32(1)] - nodes[row, low]
+            finer[index] += nodes[row, low] + (place - low) * rise
+
+
+@helper
+def _spread_transposed(mass: Floats, band: Any, points: Floats, nodes: Floats) -> None:
+    for row in range(len(mass)):
+        own, target = mass[row, band.point : band.end], nodes[row, band.node :]
+        nodes[row] = 0.0
+        for index in range(len(own)):
+            target[index] = own[index]
+        finer, scale = mass[row, : band.point], 1 / band.step
+        if band.length == 1:
+            nodes[row, 0] += total(finer)
+            continue
+        for index in range(len(finer)):
+            place = points[index] * scale
+            low = np.uint32(place)
+            upper = (place - low) * finer[index]
+            nodes[row, low] += finer[index] - upper
+            nodes[row, low + np.uint32(1)] += upper
+
+
+@inlined
+def _stops_at(transitions: Transitions, sweep: Sweep, band: Any, review: int) -> Spectra:
+    """Return `[stop, wave]` at a review; one past the last is the period's end."""
+    waves, row = band.length // 2 + 1, band.ring
+    if review < transitions.spans.shape[1]:
+        row = review % band.ring
+    first = band.first_stop + row * transitions.stops * waves
+    return sweep.stops[first : first + transitions.stops * waves].reshape(-1, waves)
+
+
+@helper
+def _travel(
+    transitions: Transitions, sweep: Sweep, level: int, review: int, legs: Spectra, on: bool
+) -> None:
+    """Carry mass `on` from legs to the stops of later reviews, or else values back from them."""
+    moves, reviews = transitions.moves, transitions.spans.shape[1]
+    for move in range(transitions.spans[level, review, 0], transitions.spans[level, review, 1]):
+        leg, stop, lag, left = moves[move, 0], moves[move, 1], moves[move, 2], moves[move, 3]
+        if review + lag >= reviews or (lag == 0 and 0 <= left != reviews - 1 - review):
+            continue
+        here, pmf = legs[leg], transitions.pmfs[moves[move, 4] :]
+        arrival = review + lag if lag else reviews
+        there = _stops_at(transitions, sweep, transitions.bands[level], arrival)[stop]
+        if on:
+            for wave in range(len(here)):
+                there[wave] += pmf[wave] * here[wave]
+        else:
+            for wave in range(len(here)):
+                here[wave] += pmf[wave].conjugate() * there[wave]
+
+
+@inlined
+def _rows(scratch: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+    return scratch[: rows * columns].reshape(rows, columns)
+
+
+@helper
+def step_back(
+    transitions: Transitions, sweep: Sweep, review: int, later: Floats, values: Floats
+) -> None:
+    """Add to `values[leg, point]` the value expected where each leg from a review lands.
+
+    `later[stop, point]` is the value at the next review. The sweep remembers those after it.
+    """
+    for level in range(len(transitions.bands)):
+        band = transitions.bands[level]
+        nodes = _rows(sweep.nodes, len(later), band.length)
+        _gather(later, band, nodes)
+        r2c(nodes, _stops_at(transitions, sweep, band, review + 1), ALONG_ROWS, True, 1.0, 1)
+        legs = _rows(sweep.legs, len(values), band.length // 2 + 1)
+        legs[:] = 0.0
+        _travel(transitions, sweep, level, review, legs, False)
+        nodes = _rows(sweep.nodes, len(values), band.length)
+        c2r(legs, nodes, ALONG_ROWS, False, 1 / band.length, 1)
+        _spread(nodes, band, transitions.points, values)
+
+
+@helper
+def step_forward(
+    transitions: Transitions, sweep: Sweep, review: int, leaving: Floats, arrived: Floats
+) -> None:
+    """Send `leaving[leg, point]` from a review, and add to `arrived` what reaches the next."""
+    for level in range(len(transitions.bands)):
+        band = transitions.bands[level]
+        nodes = _rows(sweep.nodes, len(leaving), band.length)
+        _spread_transposed(leaving, band, transitions.points, nodes)
+        legs = _rows(sweep.legs, len(leaving), band.length // 2 + 1)
+        r2c(nodes, legs, ALONG_ROWS, True, 1.0, 1)
+        _travel(transitions, sweep, level, review, legs, True)
+        stops = _stops_at(transitions, sweep, band, review + 1)
+        nodes = _rows(sweep.nodes, len(arrived), band.length)
+        c2r(stops, nodes, ALONG_ROWS, False, 1 / band.length, 1)
+        _gather_transposed(nodes, band, arrived)
+        stops[:] = 0.0

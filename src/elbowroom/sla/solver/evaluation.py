@@ -1,14 +1,14 @@
 """Exact evaluation of a policy: its probability mass is carried forward through the period."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elbowroom.runtime.kernels import kernel
+from elbowroom.runtime.kernels import helper, kernel, total
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy
+from elbowroom.sla.solver.convolution import Sweep, Transitions, new_sweep, step_forward
 from elbowroom.sla.solver.legs import Integers
 from elbowroom.sla.solver.problem import Problem
 
@@ -65,47 +65,90 @@ class Evaluation:
         return self.policy.mode_at(elapsed, downtime, mode)
 
 
-@kernel
+class _Runs(NamedTuple):
+    """A policy on a lattice, as runs of points with the same action."""
+
+    first: Integers
+    """`[review * modes + mode]`, and one more: where its runs begin."""
+    ends: Integers
+    """`[run]`: one past its last point."""
+    actions: Integers
+    """`[run]`: a row of `probabilities`."""
+    probabilities: Floats
+
+
+def _runs_of(problem: Problem, policy: Policy) -> _Runs:
+    bins, width = policy.bins(problem.downtimes), len(policy.edges) + 1
+    bins[-1] = width - 1 if len(problem.lattice.thresholds) else bins[-1]
+    first = policy.model.review_at(problem.times[0])
+    cells = policy.table[first : first + problem.reviews].ravel()
+    last = np.append(cells[1:] != cells[:-1], True)
+    last[width - 1 :: width] = True
+    places = np.flatnonzero(last)
+    return _Runs(
+        np.searchsorted(places, np.arange(0, len(cells) + 1, width)),
+        np.searchsorted(bins, np.arange(width), "right")[places % width],
+        cells[places].astype(np.int64),
+        np.array(policy.probabilities, float),
+    )
+
+
+@helper
+def _add(share: float, source: Floats, target: Floats) -> None:
+    for point in range(len(source)):
+        target[point] += share * source[point]
+
+
+@helper
 def _dispatch(
-    arrived: Floats,
-    cells: NDArray[np.int32],
-    bins: Integers,
-    mixes: Floats,
-    choices: Integers,
-    leaving: Floats,
-    chosen: Floats,
+    arrived: Floats, runs: _Runs, review: int, choices: Integers, leaving: Floats, chosen: Floats
 ) -> None:
     """Send what arrives at free stops down the legs that it chooses, and count those choices."""
     for mode in range(len(choices)):
-        for point in range(len(bins)):
-            row, mass = cells[mode, bins[point]], arrived[mode, point]
-            certain = row < len(choices)
-            for new in range(row if certain else 0, row + 1 if certain else len(choices)):
-                leaving[choices[mode, new], point] += mass * mixes[row, new]
-                chosen[mode, new] += mass * mixes[row, new]
+        column, start = review * len(choices) + mode, 0
+        for run in range(runs.first[column], runs.first[column + 1]):
+            end = runs.ends[run]
+            mass = total(arrived[mode, start:end])
+            for new in range(len(choices) if end > start else 0):
+                share = runs.probabilities[runs.actions[run], new]
+                if share:
+                    _add(share, arrived[mode, start:end], leaving[choices[mode, new], start:end])
+                    chosen[mode, new] += share * mass
+            start = end
+
+
+@kernel
+def _carry(
+    transitions: Transitions,
+    sweep: Sweep,
+    choices: Integers,
+    onward: Integers,
+    runs: _Runs,
+    arrived: Floats,
+    use: Floats,
+) -> Floats:
+    """Carry `arrived[stop, point]` to the end, and fill in `use`. Return each choice's use."""
+    chosen, leaving = np.zeros(choices.shape), np.empty((use.shape[1], arrived.shape[1]))
+    for review in range(len(use)):
+        leaving[:] = 0.0
+        _dispatch(arrived, runs, review, choices, leaving, chosen)
+        for waiting in range(len(onward)):
+            _add(1.0, arrived[len(choices) + waiting], leaving[onward[waiting]])
+        for leg in range(len(leaving)):
+            use[review, leg] = total(leaving[leg])
+        arrived[:] = 0.0
+        step_forward(transitions, sweep, review, leaving, arrived)
+    return chosen
 
 
 def _carry_forward(problem: Problem, policy: Policy) -> tuple[Floats, Floats, Floats]:
     """Return the use of each leg at each review, of each choice in all, and the pmf of downtime."""
-    routes, sweeps, modes = problem.routes, problem.sweeps(), len(problem.routes.choices)
-    bins = policy.bins(problem.downtimes)
-    bins[-1] = len(policy.edges) if len(problem.lattice.thresholds) else bins[-1]
-    arrived = np.zeros((problem.stops, len(bins)))
-    leaving = np.zeros((len(routes.legs), len(bins)))
-    use, chosen = np.zeros((problem.reviews, len(routes.legs))), np.zeros((modes, modes))
+    (legs, choices, onward), transitions = problem.routes, problem.transitions
+    arrived = np.zeros((transitions.stops, len(problem.downtimes)))
     arrived[problem.start.mode, 0] = 1.0
-    for review in range(problem.reviews):
-        cells = policy.table[policy.model.review_at(problem.times[review])].astype(np.int32)
-        leaving.fill(0.0)
-        _dispatch(arrived, cells, bins, policy.probabilities, routes.choices, leaving, chosen)
-        for stop, leg in enumerate(routes.onward, start=modes):
-            leaving[leg] += arrived[stop]
-        leaving.sum(axis=1, out=use[review])
-        arrived.fill(0.0)
-        for sweep in sweeps:
-            sweep.send(review, leaving)
-            sweep.collect(review + 1, arrived)
-    return use, chosen, arrived[0]
+    use, runs = np.zeros((problem.reviews, len(legs))), _runs_of(problem, policy)
+    sweep = new_sweep(transitions, len(legs))
+    return use, _carry(transitions, sweep, choices, onward, runs, arrived, use), arrived[0]
 
 
 def evaluate_on(problem: Problem, policy: Policy) -> Evaluation:

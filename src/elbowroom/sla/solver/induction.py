@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom.runtime.kernels import kernel
+from elbowroom.runtime.kernels import copy, helper, kernel
 from elbowroom.sla.model import PERIOD_START, Model, Start
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy, check_suits
+from elbowroom.sla.solver.convolution import Sweep, Transitions, new_sweep, step_back
 from elbowroom.sla.solver.evaluation import Evaluation, evaluate_on
 from elbowroom.sla.solver.lattice import Lattice
 from elbowroom.sla.solver.legs import Integers
@@ -33,7 +35,7 @@ class Solution:
     """If asked for, `[review since the start, mode, point]`: the cost still to come."""
 
 
-@kernel
+@helper
 def _choose(
     leg_values: Floats,
     choices: Integers,
@@ -54,6 +56,45 @@ def _choose(
                 better = offer[point] + charge < best[point] - noise
                 best[point] = offer[point] + charge if better else best[point]
                 pick[point] = np.uint8(new) if better else pick[point]
+
+
+class _Costs(NamedTuple):
+    running: Floats
+    """`[review, leg]`."""
+    charges: Floats
+    """`[at the start or later, mode, next mode]`; infinite where a choice is not allowed."""
+    closing: Floats
+    """`[point]`."""
+    noise: float
+
+
+@kernel
+def _induct(
+    transitions: Transitions,
+    sweep: Sweep,
+    choices: Integers,
+    onward: Integers,
+    costs: _Costs,
+    picks: NDArray[np.uint8],
+    kept: Floats,
+) -> Floats:
+    """Fill in `picks` and any rows of `kept`. Return `[leg, point]`: the values at the start."""
+    modes, points = len(choices), len(costs.closing)
+    values = np.empty((transitions.stops, points))
+    leg_values = np.empty((costs.running.shape[1], points))
+    for stop in range(len(values)):
+        copy(costs.closing, values[stop])
+    for review in range(len(picks) - 1, -1, -1):
+        for leg in range(len(leg_values)):
+            leg_values[leg] = costs.running[review, leg]
+        step_back(transitions, sweep, review, values, leg_values)
+        charges = costs.charges[min(review, 1)]
+        _choose(leg_values, choices, charges, costs.noise, values, picks[review])
+        for waiting in range(len(onward)):
+            copy(leg_values[onward[waiting]], values[modes + waiting])
+        for mode in range(modes if len(kept) else 0):
+            copy(values[mode], kept[review, mode])
+    return leg_values
 
 
 class Solver:
@@ -102,37 +143,32 @@ class Solver:
         `allowed` holds two masks `[mode, next mode]`, for the start and for later reviews.
         """
         problem, model = self.problem, self.problem.model
-        routes, sweeps, modes = problem.routes, problem.sweeps(), len(model.operator.modes)
-        charges = model.operator.charges
-        opening, later = (np.where(mask, charges, np.inf) for mask in allowed or (True, True))
+        routes, modes, start = problem.routes, len(model.operator.modes), problem.start
+        masks = allowed or (True, True)
+        charges = np.array([np.where(mask, model.operator.charges, np.inf) for mask in masks])
         running = problem.leg_costs() + problem.slope * problem.leg_downtime + problem.leg_credits
-        running = running[:, :, None]
         closing = problem.closing_costs() + breach_price * problem.beyond(
             model.penalty.budget_minutes
         )
         noise = 1e-12 * (np.abs(closing).max() + running.max(axis=1).sum())
-        values = np.empty((problem.stops, len(closing)))
-        leg_values = np.empty((len(routes.legs), len(closing)))
         picks = np.empty((model.reviews, modes, len(closing)), np.uint8)
-        kept = np.empty((problem.reviews, modes, len(closing))) if keep_values else None
-        values[:] = closing
-        for review in reversed(range(problem.reviews)):
-            leg_values[:] = running[review]
-            for sweep in sweeps:
-                sweep.remember(review + 1, values)
-                sweep.expect(review, leg_values)
-            here = picks[problem.first_review + review]
-            _choose(leg_values, routes.choices, later if review else opening, noise, values, here)
-            if len(routes.onward):
-                values[modes:] = leg_values[routes.onward]
-            if kept is not None:
-                kept[review] = values[:modes] + problem.slope * problem.lattice.points
+        kept = np.empty((problem.reviews * keep_values, modes, len(closing)))
+        leg_values = _induct(
+            problem.transitions,
+            new_sweep(problem.transitions, len(routes.legs)),
+            routes.choices,
+            routes.onward,
+            _Costs(running, charges, closing, noise),
+            picks[problem.first_review :],
+            kept,
+        )
         picks[: problem.first_review] = picks[problem.first_review]
-        start = problem.start
+        kept += problem.slope * problem.lattice.points
+        choice_costs = leg_values[routes.choices[start.mode], 0] + charges[0, start.mode]
         return Solution(
             Policy.from_modes(model, start.downtime_minutes + problem.lattice.edges, picks),
-            float(values[start.mode, 0]),
-            leg_values[routes.choices[start.mode], 0] + opening[start.mode],
+            float(choice_costs[picks[0, start.mode, 0]]),
+            choice_costs,
             problem.downtimes,
-            kept,
+            kept if keep_values else None,
         )

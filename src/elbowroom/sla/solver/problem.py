@@ -10,7 +10,7 @@ from elbowroom.errors import InputError
 from elbowroom.sla.model import Model, Start
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 from elbowroom.sla.solver import legs, renewal
-from elbowroom.sla.solver.convolution import Landings, LevelSpectra, Sweep
+from elbowroom.sla.solver.convolution import Landings, Transitions, transitions_of
 from elbowroom.sla.solver.coverage import Cells, CoveredKernel, classes_of
 from elbowroom.sla.solver.lattice import Lattice, Level, lattice_for
 
@@ -65,7 +65,6 @@ class Problem:
         self._left_minutes = model.period_minutes - times
         self._first_gap = model.review_minutes - (times[0] - model.times[self.first_review])
         self.routes = legs.routes_of(model.operator)
-        self.stops = len(model.operator.modes) + len(self.routes.onward)
         width = len(self.routes.legs) + self.routes.choices.size / 16  # a choice is the cheaper
         self.cells = self.reviews * width * len(lattice.points)
         # With lead times, each fixed mode takes a whole pass of its own.
@@ -87,7 +86,7 @@ class Problem:
         """`[review, leg]`: the mean credits for single outages that start before the next stop."""
         if len(model.penalty.outage_minutes):
             self.leg_credits = self._over_leg(landings, [*map(self._credits_left, self._overall)])
-        self._bands = self._bands_of(landings)
+        self.transitions = self._transitions(landings)
 
     def _integral_left(
         self, weight_by: Callable[[Floats], Floats], time_by: Callable[[Floats], Floats]
@@ -184,7 +183,7 @@ class Problem:
                 gathered[rows, index] = whole[rows] - later @ each[index].pmfs[:, 0]
         return gathered
 
-    def _bands_of(self, overall: Landings) -> list[LevelSpectra]:
+    def _transitions(self, overall: Landings) -> Transitions:
         levels, points, routes = self.lattice.levels, self.lattice.points, self.routes.legs
         kernels = [self._kernels(level) for level in levels]
         spanned = sum(
@@ -203,18 +202,11 @@ class Problem:
             mttf = min(mode.mttf_minutes for mode in self.model.operator.modes)
             times = np.append(self.times, self.model.period_minutes)
             cells = Cells(coverage, times, _FAILURES_A_CELL * mttf)
-        bands, offset = [], 0
-        for level, each in zip(levels, kernels, strict=True):
-            landings = self._covered_landings(cells, level) if coverage else self._landings(each)
-            bands.append(LevelSpectra(level, offset, points, routes, landings, rare))
-            offset += level.size - level.first
-        return [*bands, LevelSpectra(_BEYOND, offset, points, routes, overall, rare)]
-
-    def sweeps(self) -> list[Sweep]:
-        """Return a fresh pass for each level."""
-        return [
-            Sweep(band, self.reviews, self.stops, len(self.routes.legs)) for band in self._bands
+        landings = [
+            self._covered_landings(cells, level) if coverage else self._landings(each)
+            for level, each in zip(levels, kernels, strict=True)
         ]
+        return transitions_of([*levels, _BEYOND], points, routes, [*landings, overall], rare)
 
     def beyond(self, threshold_minutes: float) -> Floats:
         """Return the share of each point's cell that is past a downtime."""

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from rocket_fft import c2r, good_size, r2c
 from scipy import fft
 
-from elbowroom.runtime.kernels import kernel
+from elbowroom.runtime.kernels import copy, helper, kernel, total
 from elbowroom.sla.model import ModeModel
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.solver.lattice import Level
@@ -21,22 +22,37 @@ from elbowroom.sla.solver.lattice import Level
 NEGLIGIBLE = 1e-10
 
 _RAISED_OUTAGES = 16  # enough that a period all but surely has one, if it has that many short ones
+_FEW_ROWS = 64  # up to this many, multiplying each pair of rows is quicker than an FFT over them
+_ANCHORED = 32  # Poisson terms follow from one another, but for one in this many
+
+ALONG_ROWS = np.array([-1])
+"""The axes of an FFT in a kernel."""
 
 
-def _padded(size: int) -> int:
-    """Return a quick FFT length at which two series of this size do not wrap around."""
-    return fft.next_fast_len(2 * size - 1, real=True)
+@kernel
+def _short_product(left: Floats, right: Floats) -> Floats:
+    length = good_size(2 * left.shape[1] - 1, True)
+    ours, theirs = np.fft.rfft(left, length), np.fft.rfft(right, length)
+    spectra = np.zeros_like(ours)
+    for row in range(len(ours)):
+        for lag in range(min(len(theirs), len(ours) - row)):
+            one, other, target = ours[row], theirs[lag], spectra[row + lag]
+            for wave in range(len(one)):
+                target[wave] += one[wave] * other[wave]
+    return np.fft.irfft(spectra, length)
 
 
 def series_product(left: Floats, right: Floats) -> Floats:
     """Return the product of two power series `[review, step]`, cut to the shape of `left`."""
     rows, columns = left.shape
     right = right[:rows]
-    length = fft.next_fast_len(rows + len(right) - 1, real=True)
+    if rows <= _FEW_ROWS:
+        return _short_product(np.ascontiguousarray(left), np.ascontiguousarray(right))[:, :columns]
+    length = good_size(rows + len(right) - 1, True)
     if columns == 1:
         spectrum = fft.rfft(left[:, 0], length) * fft.rfft(right[:, 0], length)
         return fft.irfft(spectrum, length)[:rows, None]
-    shape = (length, _padded(columns))
+    shape = (length, good_size(2 * columns - 1, True))
     return fft.irfft2(fft.rfft2(left, shape) * fft.rfft2(right, shape), shape)[:rows, :columns]
 
 
@@ -54,21 +70,48 @@ def most_failures(expected: float) -> int:
     return int(expected + 7 * math.sqrt(expected)) + 12
 
 
+@helper
+def _poisson(count: int, expected: float, log_factorial: float) -> float:
+    """Return Poisson(count; expected), or zero where the next few terms are negligible too."""
+    exponent = (count * math.log(max(expected, 1e-300)) if count else 0.0) - expected
+    return math.exp(exponent - log_factorial) if exponent - log_factorial > -200 else 0.0
+
+
 @kernel
-def _add_term(
-    count: int, expected: Floats, log_expected: Floats, weights: Floats, total: Floats
-) -> float:
-    """Add Poisson(count; expected) times `weights` to `total`; return the largest such factor."""
-    felt = np.flatnonzero(np.abs(weights) > 1e-16)
-    log_factorial, largest = math.lgamma(count + 1), 0.0
-    for row in range(len(total) if len(felt) else 0):
-        for node in range(felt[0], felt[-1] + 1):
-            exponent = count * log_expected[row, node] - expected[row, node] - log_factorial
-            if exponent > -40:
-                poisson = math.exp(exponent)
-                total[row, node] += poisson * weights[node]
-                largest = max(largest, poisson)
-    return largest
+def _compound(
+    expected: Floats, single: Floats, cumulative: bool, most: float, terms: int
+) -> Floats:
+    """Return `[row, node]`: Σ_n Poisson(n; expected) times the pmf, or cdf, of n draws of `single`.
+
+    `most` is the largest of `expected`.
+    """
+    size, length = len(single), good_size(2 * len(single) - 1, True)
+    spectrum, pmf, weights = np.fft.rfft(single, length), np.zeros(length), np.empty(size)
+    poisson, found, waves = np.empty_like(expected), np.zeros_like(expected), spectrum.copy()
+    pmf[0], first = 1.0, 0
+    for count in range(terms):
+        copy(pmf[:size], weights)
+        for node in range(1, size if cumulative else 0):
+            weights[node] += weights[node - 1]
+        while first < size - 1 and abs(weights[first]) < 1e-16:
+            first += 1
+        log_factorial, felt = math.lgamma(count + 1), weights[first:]
+        for row in range(len(found)):
+            means, chances, sums = expected[row, first:], poisson[row, first:], found[row, first:]
+            for node in range(0 if count % _ANCHORED else len(felt)):
+                chances[node] = _poisson(count, means[node], log_factorial)
+            for node in range(len(felt)):
+                sums[node] += chances[node] * felt[node]
+                chances[node] *= means[node] * (1 / (count + 1))
+        r2c(pmf, waves, ALONG_ROWS, True, 1.0, 1)
+        for wave in range(len(waves)):
+            waves[wave] *= spectrum[wave]
+        c2r(waves, pmf, ALONG_ROWS, False, 1 / length, 1)
+        pmf[size:] = 0.0
+        faded = count > most and _poisson(count, most, log_factorial) * most < 1e-14
+        if faded or total(pmf) < 1e-14:
+            break
+    return found
 
 
 def raised_share(mode: ModeModel, level: Level, span_minutes: float) -> float:
@@ -110,16 +153,9 @@ class OnLevel:
         counted, single[0] = 1 - single[0], 0.0
         minutes_up = np.maximum(minutes[:, None] - np.arange(size) * step - shift, 0.0)
         expected = minutes_up * (counted / self.mode.mttf_minutes)
-        log_expected, length = np.log(np.maximum(expected, 1e-300)), _padded(size)
-        spectrum, pmf = fft.rfft(single / max(counted, 1e-300), length), np.eye(1, size)[0]
-        total, most = np.zeros_like(expected), expected.max()
-        for count in range(most_failures(most)):
-            weights = np.cumsum(pmf) if cumulative else pmf
-            largest = _add_term(count, expected, log_expected, weights, total)
-            pmf = fft.irfft(fft.rfft(pmf, length) * spectrum, length)[:size]
-            if pmf.sum() < 1e-14 or (count > most and largest * most < 1e-14):
-                break
-        return total
+        most = float(expected.max())
+        single /= max(counted, 1e-300)
+        return _compound(expected, single, cumulative, most, most_failures(most))
 
 
 @dataclass(frozen=True)
