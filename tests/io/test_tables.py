@@ -1,6 +1,5 @@
 import csv
 import json
-import sys
 import zipfile
 from pathlib import Path
 
@@ -38,6 +37,7 @@ def content(table):
         "Export of ports\n\nport\t Size \n\na\t1.5\n\t\nb, c\t2 000",
         "sep=|\nport|size|\n# a comment\n a |1.5|\nb, c|2,000.0|\n",
         'Made by, someone\nport,size,note\na,150%\n"b, c",2e3,"two\nlines"\n',
+        '```csv\nport,size\na,１.５\n"b, c",2000\n```\n',
         'port,size\ra,1.5\r"b, c",2000\r',
     ],
 )
@@ -91,6 +91,7 @@ def test_a_table_without_a_header_has_numbered_columns(read):
         ("t.csv", "port,size,Size\na,1,2\n", '2 columns are named "size"'),
         ("t.csv", "port,size\n".encode("utf-16-le"), "save it as CSV UTF-8"),
         ("t.jsonl", '{"size": 1}\n{"size": 2}\n\n{"size"}\n', "line 4"),
+        ("t.json", '[\n// ports\n{"size": 1}]', "line 2, column 1: JSON allows no comments"),
         ("t.json", "[1, 2]", "list of objects"),
         ("t.xlsx", "port,size", "not a readable workbook"),
         ("t.parquet", "port,size", "not a readable table"),
@@ -101,11 +102,10 @@ def test_a_fault_is_named_with_its_place(read, name, text, message):
         read(text, name).numbers("size")
 
 
-def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbooks, "MAX_BYTES", 10_000)
-    with zipfile.ZipFile(path := tmp_path / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
-        book.writestr("xl/sheet.xml", " " * 20_000)
-    with pytest.raises(InputError, match="unpacks past"):
+def test_a_workbook_that_fills_the_memory_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "_MEMORY_BYTES", 10_000)
+    pl.DataFrame(ROWS).write_excel(path := tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match="stray cells"):
         read_table(path)
 
 
@@ -130,7 +130,6 @@ def test_an_open_document_is_read_unless_a_stray_cell_makes_it_huge(tmp_path, fa
         assert read_table(path).text("port").to_list() == ["a"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reads .xls files")
 def test_a_binary_workbook_is_read_unless_stray_cells_make_it_huge():
     cases = Path(__file__).parent / "cases"
     for name in ("plain.xls", "plain.xlsb"):

@@ -16,10 +16,11 @@ MAX_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
 
-_BLANKS = ["", "-", "--", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
+BLANKS = ["", "-", "--", "–", "—", "na", "n/a", "nan", "nat", "null", "none", "\\n"]
 _PART = "\0part"
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
     """Return a column's name as it is matched: `Start Time` and `startTime` are `start_time`."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
@@ -30,7 +31,6 @@ def is_compound(kind: pl.DataType) -> bool:
     return kind.is_nested() or kind == pl.Binary
 
 
-@lru_cache(4096)
 def squeezed(name: str) -> str:
     """Return a name's `key` without its separators, so that `starttime` matches too."""
     return key(name).replace("_", "")
@@ -95,8 +95,10 @@ class InputTable:
     def values(self, name: str) -> pl.Series:
         """Return a column as text, null also where it reads `N/A`, `null` or the like."""
         text = self.text(name)
+        if not text.head(999).str.join().item().isascii():  # such as full-width digits
+            text = text.str.normalize("NFKC")
         short = (text.str.len_bytes() <= 4).arg_true()
-        blank = short.filter(text.gather(short).str.to_lowercase().is_in(_BLANKS))
+        blank = short.filter(text.gather(short).str.to_lowercase().is_in(BLANKS))
         return text.scatter(blank, None) if len(blank) else text
 
     def numbers(self, name: str) -> NDArray[np.float64]:

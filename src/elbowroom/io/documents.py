@@ -199,6 +199,8 @@ def parse_json(text: str, source: files.StrPath) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"{source}: line {error.lineno}, column {error.colno}"
+        if text.startswith(("//", "/*", "#"), error.pos):
+            raise InputError(f"{place}: JSON allows no comments; remove them") from None
         raise InputError(f"{place}: broken or cut-off JSON ({error.msg})") from None
     except (RecursionError, ValueError):
         raise InputError(f"{source}: JSON nested too deeply or with too long a number") from None

@@ -53,8 +53,8 @@ def abbreviations(zone: str | None = None) -> dict[str, tuple[str, timedelta | N
 
 def region(name: str) -> str | None:
     """Return the zone that a header or a cell means by `PST`, `ET`, `UTC+2` or an IANA name."""
-    if hours := re.fullmatch(r"(?:UTC|GMT) ?([-+]\d\d?)(?::?00)?", name):
-        name = f"Etc/GMT{-int(hours[1]):+d}"  # those names count westwards
+    if fixed := re.fullmatch(r"(?:UTC|GMT) ?([-+])([01]?\d)(?::?([0-5]\d))?", name):
+        return f"UTC{fixed[1]}{fixed[2]:0>2}:{fixed[3] or '00'}"
     if known := abbreviations().get(re.sub(r"^([PMCE])T$", r"\1DT", name)):
         return known[0]
     with suppress(InputError):

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from elbowroom.errors import InputError
-from elbowroom.io import documents, files, workbooks
+from elbowroom.io import documents, files
 from elbowroom.io.cells import MAX_BYTES, InputTable, check_size, is_compound, key, squeezed
 
 Rank = Callable[[Sequence[str]], int]
@@ -25,6 +25,7 @@ _BATCH_BYTES = 2_000_000
 _HEAD_BYTES = 1_000_000
 _MAX_DEPTH = 6  # of JSON
 _TWO_OBJECTS = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _IDENTITY = r"(^|_)(name|id|key|url|host|instance)$"
 
 
@@ -134,7 +135,10 @@ def _read_csv(path: files.StrPath, text: str, rank: Rank | None) -> InputTable:
 
 
 def _sheets(path: files.StrPath, rank: Rank | None) -> Iterator[InputTable]:
-    for name, cells in workbooks.sheets(path):
+    from elbowroom.io import workbooks
+
+    for name, cells in workbooks.sheets(path).items():
+        check_size(path, *cells.shape, 4 * sum(cells.count().row(0)) if cells.width else 0)
         if rank is None:
             yield _table(path, cells, range(1, cells.width + 1), 1, name)
         elif head := cells.head(_HEAD_ROWS).rows():
@@ -174,6 +178,21 @@ def _record(item: Any) -> dict[str, Any]:
     return item if isinstance(item, dict) else {} if item is None else {"": item}
 
 
+def _named_values(inner: pl.DataFrame, owners: pl.Series) -> pl.DataFrame:
+    """Return a list like `[{"name": "Resolved at", "value": ...}]` as a column for each name."""
+    name, value = (
+        next((each for each in inner if re.search(ending, each.name)), None)
+        for ending in (r"\b(name|type)$", r"\b(value|occurred_at)$")
+    )
+    if name is None or value is None or is_compound(name.dtype) or name.n_unique() > 50:
+        return pl.DataFrame([owners]).clear()
+    pairs = pl.DataFrame({"of": owners, "name": "." + name.cast(pl.String), "value": value})
+    pairs = pairs.drop_nulls("name")
+    if pairs.select("of", "name").is_duplicated().any():
+        return pl.DataFrame([owners]).clear()
+    return pairs.pivot("name", index="of", values="value")
+
+
 def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl.DataFrame]:
     """Return a list's records, and then those of the lists inside them, by path.
 
@@ -182,83 +201,93 @@ def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl
     """
     rows = items if set(map(type, items)) <= {dict} else list(map(_record, items))
     fields = dict(_fields(path, rows))
-    own = pl.DataFrame({name: each for name, each in fields.items() if type(each) is not list})
+    own = {name: each for name, each in fields.items() if type(each) is not list}
     owner = f"{at.rpartition('.')[2] or 'monitor'}."
-    names = [
-        own[name].alias(owner + name) for name in own.columns if re.search(_IDENTITY, key(name))
-    ]
+    names = [own[name].alias(owner + name) for name in own if re.search(_IDENTITY, key(name))]
     frames: dict[str, pl.DataFrame] = {}
-    listed: dict[str, pl.Series] = {}
     for name, lists in fields.items():
         if type(lists) is list and at.count(".") < _MAX_DEPTH:
             place = f"{at}.{name}" if at else name or "-"
             frames |= _frames(path, list(itertools.chain.from_iterable(lists)), place)
-            inner, owners = frames[place], np.repeat(np.arange(len(lists)), list(map(len, lists)))
-            check_size(path, len(lists), len(listed) + inner.width, 100 * len(lists))
-            for column in (each for each in inner if not is_compound(each.dtype)):
-                found = pl.DataFrame({"of": owners, "items": column.cast(pl.String)})
-                found = found.group_by("of").agg("items")
-                every = pl.DataFrame({"of": np.arange(len(lists))})
-                every = every.join(found, on="of", how="left", maintain_order="left")
-                listed[f"{name}.{column.name}".strip(".")] = every["items"]
-            if inner.width:
-                frames[place] = inner.with_columns(each.gather(owners) for each in names)
-    return {at: pl.DataFrame(own.to_dict() | listed)} | frames
+            if not (inner := frames[place]).width:
+                continue
+            every = pl.DataFrame({"of": np.arange(len(lists))})
+            owners = pl.Series("of", np.repeat(every["of"].to_numpy(), list(map(len, lists))))
+            listed = {f".{each.name}": each for each in inner if not is_compound(each.dtype)}
+            found = pl.DataFrame(listed).cast(pl.String).with_columns(owners).group_by("of").all()
+            for part in (found, _named_values(inner, owners)):
+                check_size(path, len(lists), len(own) + part.width, 100 * len(lists))
+                part = every.join(part, on="of", how="left", maintain_order="left").drop("of")
+                for each in part:
+                    own.setdefault((name + each.name).strip("."), each)
+            frames[place] = inner.with_columns(each.gather(owners) for each in names)
+    return {at: pl.DataFrame(own)} | frames
 
 
-def _read_json(path: files.StrPath, document: Any) -> list[InputTable]:
-    lists = list(document.values()) if isinstance(document, dict) else []
-    if len(lists) > 1 and all(
-        type(each) is list
-        and len(each) == len(lists[0]) > 0
-        and not isinstance(each[0], dict | list)
-        for each in lists
-    ):  # a list for each column
-        document = [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
-    frames = _frames(path, document if isinstance(document, list) else [document])
-    frames = {at: cells for at, cells in frames.items() if "" not in cells.columns}
-    if isinstance(document, dict) and "" in frames and (len(frames) > 1 or not frames[""].width):
-        del frames[""]  # an envelope around the lists, and no record
-    if not frames:
-        raise InputError(f"{path}: should hold a list of objects, one for each row")
-    return [_table(path, cells, cells.columns, 1, at) for at, cells in frames.items()]
-
-
-def _read_json_lines(path: files.StrPath, text: str) -> InputTable:
-    newline, frames, at, first = "\n" if "\n" in text else "\r", [], 0, 0
+def _json_batches(path: files.StrPath, text: str) -> Iterator[Any]:
+    """Yield a JSON document, or the lines of JSON Lines as lists of some megabytes each."""
+    if not _TWO_OBJECTS.match(text):
+        if len(text) > documents.MAX_JSON_BYTES:
+            raise InputError(f"{path}: too large for one JSON document; save it as JSON Lines")
+        yield documents.parse_json(text, path)
+        return
+    newline, at, first = "\n" if "\n" in text else "\r", 0, 0
     while at < len(text):
         stop = text.find(newline, at + _BATCH_BYTES) + 1 or len(text)
         lines = text[at:stop].removesuffix(newline).split(newline)
         # As one list, with its lines where they were, so that an error names the right one.
         items = ",\n".join([line.strip() or "{}" for line in lines])
-        frames.append(_frames(path, documents.parse_json("\n" * first + f"[{items}]", path))[""])
+        yield documents.parse_json("\n" * first + f"[{items}]", path)
         at, first = stop, first + len(lines)
-    columns = len({name for each in frames for name in each.columns})
-    check_size(path, sum(map(len, frames)), columns, len(text))
-    cells = pl.concat(frames, how="diagonal_relaxed")
-    return _table(path, cells, cells.columns, 1)
+
+
+def _read_json(path: files.StrPath, text: str) -> Iterator[InputTable]:
+    found: dict[str, list[pl.DataFrame]] = {}
+    for batch in _json_batches(path, text):
+        lists = list(batch.values()) if isinstance(batch, dict) else []
+        if len(lists) > 1 and all(
+            type(each) is list
+            and len(each) == len(lists[0]) > 0
+            and not isinstance(each[0], dict | list)
+            for each in lists
+        ):  # a list for each column
+            batch = [dict(zip(batch, row, strict=True)) for row in zip(*lists, strict=True)]
+        frames = _frames(path, batch if isinstance(batch, list) else [batch])
+        frames = {at: cells for at, cells in frames.items() if "" not in cells.columns}
+        if isinstance(batch, dict) and "" in frames and (len(frames) > 1 or not frames[""].width):
+            del frames[""]  # an envelope around the lists, and no record
+        for at, cells in frames.items():
+            found.setdefault(at, []).append(cells)
+    if not found:
+        raise InputError(f"{path}: should hold a list of objects, one for each row")
+    for at, pieces in found.items():
+        width = len({name for each in pieces for name in each.columns})
+        check_size(path, sum(map(len, pieces)), width, len(text))
+        cells = pl.concat(pieces, how="diagonal_relaxed")
+        yield _table(path, cells, cells.columns, 1, at)
+
+
+def is_workbook(path: files.StrPath) -> bool:
+    """Return whether a file is named as a spreadsheet."""
+    return Path(path).suffix.lower() in _WORKBOOKS
 
 
 def read_parts(path: files.StrPath, rank: Rank | None) -> list[InputTable]:
     """Read all the tables in a file: a workbook's sheets, or the lists of objects in JSON."""
     suffix = Path(path).suffix.lower()
     try:
-        if workbooks.is_workbook(path):
+        if is_workbook(path):
             return list(_sheets(path, rank))
         if suffix in (".parquet", ".pq"):
             return [_read_parquet(path)]
         text = files.read_text(path, MAX_BYTES)
+        if re.match(r"\s*```", text):  # copied from a page in Markdown
+            text = re.sub(r"(?m)^```\w*", "", text)
         if not re.search(r"\S", text):
             return []
-        if suffix not in (".json", ".jsonl", ".ndjson") and not re.match(r'[\s\[]*\{\s*"', text):
-            return [_read_csv(path, text, rank)]
-        if _TWO_OBJECTS.match(text):
-            return [_read_json_lines(path, text)]
-        if len(text) > documents.MAX_JSON_BYTES:
-            raise InputError(f"{path}: too large for one JSON document; save it as JSON Lines")
-        document = documents.parse_json(text, path)
-        del text  # its parsed form takes several times the room
-        return _read_json(path, document)
+        if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
+            return list(_read_json(path, text))
+        return [_read_csv(path, text, rank)]
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
         cause = str(error).partition("\n")[0][:120]
         hint = "check its quotes, and that its name ends as its format does"

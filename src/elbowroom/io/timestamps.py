@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date
+from datetime import UTC, date, datetime
 from itertools import product
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -20,6 +20,10 @@ from elbowroom.io.instants import DateOrder
 Seconds = NDArray[np.float64]
 
 _NUMERIC = r"^[-+]?(\d*\.?\d+([eE][-+]?\d+)?|[\d\s']*,?\d+|[\d,]+\.\d*|[\d.]+,\d+)$"
+_SINCE_1970 = r"[1-3]\d{9}(\d{3}){0,3}([.,]|$)|1\.\d+[eE]\+?(0?9|12)$"
+_DATED = (
+    r"^(?!v?\d+(\.\d+){3}|\w{8}-\w{4}-)\W*([^\W\d]{3,9}\W+){0,2}(\d\D*){3}"  # and no version or id
+)
 _CLOCK = r"(?-u)(?:^|[ T:,])\d\d?:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?"
 _ISO_ENDINGS = ("%S", "%SZ", "%S.%3f", "%S.%3fZ", "%S%.f", "%S%.f%#z")
 _CLOCKS = ("%H:%M:%S", "%H:%M")
@@ -99,6 +103,9 @@ def _from_numbers(table: InputTable, name: str, unit: str | None) -> tuple[Secon
 
 def _from_local(table: InputTable, name: str, local: Seconds, zone: str) -> Seconds:
     """Return the seconds to add to readings of a zone's clocks, NaN for none, to get UTC."""
+    if zone.startswith("UTC"):  # a fixed offset, or none
+        offset = datetime.fromisoformat(f"1970-01-01T00:00{zone[3:] or 'Z'}").timestamp()
+        return np.where(np.isnan(local), 0, offset)
     clock = pl.Series(np.floor(np.nan_to_num(local)) * 1000).cast(pl.Int64)
 
     def shift(ambiguous: Any) -> Seconds:
@@ -127,11 +134,13 @@ def _from_regular(text: pl.Series, order: DateOrder | None) -> tuple[Seconds, bo
         times = times.dt.epoch("us")
         return times if times.null_count() == cells.null_count() and not (times < 0).any() else None
 
-    dates = [date for name, date in _DATES.items() if order in (name, None)]
-    readings = [[f"%Y-%m-%d{mark}%H:%M:{end}"] for end, mark in product(_ISO_ENDINGS, "T ")]
-    for mark, clock in product("/.", _CLOCKS):
-        readings.append([f"{date.replace(' ', mark)} {clock}" for date in dates])
     sample = text.gather_every(len(text) // 500 + 1)
+    if not (marks := re.match(r"\d+([-/.])\d+.\d+([T ])", str(sample.max()))):
+        return None
+    dates = [date.replace(" ", marks[1]) for name, date in _DATES.items() if order in (name, None)]
+    readings = [[f"{date} {clock}" for date in dates] for clock in _CLOCKS]
+    if marks[1] == "-":
+        readings = [[f"%Y-%m-%d{marks[2]}%H:%M:{end}"] for end in _ISO_ENDINGS]
     for forms in readings:
         fitting = [form for form in forms if read(sample, form) is not None]
         if len(fitting) == 1 and (times := read(text, fitting[0])) is not None:
@@ -199,25 +208,24 @@ def _in_date_order(
     return pl.concat([plain, first]), next(iter(read)) if most else None
 
 
-def _are_numbers(text: pl.Series, unit: str | None) -> bool:
-    head = text.drop_nulls().head(99)
-    packed = not unit and head.str.contains(instants.PACKED_DATE).all()
-    return head.str.contains(_NUMERIC).sum() > len(head) / 2 and not packed
+def _most_match(pattern: str, cells: Sequence[str]) -> bool:
+    return 2 * sum(bool(re.search(pattern, cell[:100])) for cell in cells) >= len(cells) > 0
 
 
-def content(cells: pl.Series) -> Literal["time", "number", "other"] | None:
+def _are_numbers(cells: Sequence[str], unit: str | None) -> bool:
+    packed = not unit and all(re.match(instants.PACKED_DATE, cell) for cell in cells)
+    return _most_match(_NUMERIC, cells) and not packed
+
+
+def content(cells: Sequence[str]) -> Literal["time", "number", "other"] | None:
     """Return what most of some cells of text hold. A count since 1970 is a time."""
-    if not len(cells := cells.drop_nulls().head(9)):
+    if not cells:
         return None
     if _are_numbers(cells, None):
-        since_1970 = r"^[1-3]\d{9}(\d{3}){0,3}([.,]|$)|^1\.\d+[eE]\+?(0?9|12)$"
-        return "time" if cells.str.contains(since_1970).any() else "number"
+        return "time" if any(re.match(_SINCE_1970, cell) for cell in cells) else "number"
     # The shape of a date is enough. One that cannot be parsed is then named with its row.
-    dated = cells.str.contains(f"{instants.PLAIN_DATE}|{instants.SHORT_DATE}")
-    dated &= cells.str.contains(r"^\W*(\p{L}{3,9}\W+){0,2}\d.*\d.*\d") & ~cells.str.contains(
-        r"^v?\d+(\.\d+){3}|^\w{8}-\w{4}-"
-    )
-    return "time" if dated.sum() >= len(cells) / 2 else "other"
+    shapes = (_DATED, f"{instants.PLAIN_DATE}|{instants.SHORT_DATE}")
+    return "time" if all(_most_match(shape, cells) for shape in shapes) else "other"
 
 
 def read_spelt_times(
@@ -230,7 +238,9 @@ def read_spelt_times(
         if (column := table.column(name)).dtype == pl.Datetime:  # Parquet's own, read as they are
             texts[name], times[name] = column, column.dt.epoch("us").to_numpy() / 1e6
             local[name] = column.dtype.time_zone is None  # type: ignore[attr-defined]
-        elif _are_numbers(texts.setdefault(name, table.values(name)), spelling.unit):
+            continue
+        texts[name] = table.values(name)
+        if _are_numbers(texts[name].drop_nulls().head(99).to_list(), spelling.unit):
             times[name], unit = _from_numbers(table, name, spelling.unit)
             local[name], used = unit == "excel", used._replace(unit=used.unit or unit)
         else:
@@ -243,7 +253,8 @@ def read_spelt_times(
             times[name], local[name], _ = found  # type: ignore[misc]
     else:  # read together, as a date in one column may settle the order for all
         split = {name: _split_clocks(text) for name, text in worded.items()}
-        said = spelling.zone or instants.region(_header_zone(names[0]) or "UTC")
+        said = spelling.zone or instants.region(_header_zone(names[0]) or "UTC") or "UTC"
+        said = "UTC" if said.startswith("UTC") else said
         parsed, order = _in_date_order(
             table, {name: each[0] for name, each in split.items()}, spelling._replace(zone=said)
         )
@@ -270,9 +281,7 @@ def read_spelt_times(
             used = used._replace(
                 zone=zone if used.zone in (None, zone) else f"{used.zone} and {zone}"
             )
-            times[name] = times[name] + (
-                0 if zone == "UTC" else _from_local(table, name, clock, zone)
-            )
+            times[name] = times[name] + _from_local(table, name, clock, zone)
     return [times[name] for name in names], used
 
 

@@ -15,12 +15,14 @@ from elbowroom import InputError, sla
 from elbowroom.sla.history.log import history_of, read_log
 
 MINUTE = timedelta(minutes=1)
+HOUR = 60 * MINUTE
 FIRST, LAST = datetime(2026, 3, 1, tzinfo=UTC), datetime(2026, 3, 25, tzinfo=UTC)
 OUTAGES = [
     (start := datetime(2026, 3, *when, tzinfo=UTC), start + minutes * MINUTE)
     for when, minutes in (((3, 10, 0), 30), ((14, 11, 30), 123), ((20, 23, 50), 17))
 ]
 PLANNED = (datetime(2026, 3, 8, 1, tzinfo=UTC), datetime(2026, 3, 8, 5, tzinfo=UTC))
+WITH_PLANNED = [*OUTAGES, PLANNED]
 EDGES = [FIRST, *(edge for outage in OUTAGES for edge in outage), LAST]
 STATES = [(EDGES[at], EDGES[at + 1], at % 2 == 1) for at in range(len(EDGES) - 1)]
 """From, to, and whether down."""
@@ -37,6 +39,10 @@ def iso(at):
 
 def sql(at):
     return f"{at:%Y-%m-%d %H:%M:%S}"
+
+
+def american(at):
+    return f"{at:%m/%d/%Y %I:%M:%S %p}"
 
 
 def epoch(at, scale=1):
@@ -132,8 +138,44 @@ READ = {
     "grafana-panel.csv": table('Time,probe_success{instance="10.0.0.1:9115"}', [(sql(at), int(not down)) for at, down in BEATS]),
     "elastic.ndjson": "\n".join(json.dumps({"@timestamp": iso(at), "monitor": {"id": name, "status": "down" if down and name == "shop" else "up", "duration": {"us": 41_000}}}) for at, down in BEATS for name in ("shop", "blog")),
     "daily-summary.csv": table("date,status,downtime_minutes", [(f"2026-03-{day:02}", "down" if (m := {3: 30, 14: 123, 20: 17}.get(day, 0)) else "up", m) for day in range(1, 25)]),
+    "deleted-at.csv": table("start,end,deleted_at", [(sql(a), sql(b), sql(LAST) if (a, b) == PLANNED else "") for a, b in WITH_PLANNED]),
+    "rootly.json": {"data": [{"type": "incidents", "attributes": {"kind": k, "status": s, "in_triage_at": None, "started_at": iso(a), "detected_at": iso(a), "mitigated_at": iso(b), "resolved_at": iso(b), "closed_at": None, "cancelled_at": iso(b) if s == "cancelled" else None, "created_at": iso(a + MINUTE)}} for (a, b), k, s in [*((o, "normal", "resolved") for o in OUTAGES), (PLANNED, "test", "resolved"), (PLANNED, "normal", "cancelled"), (PLANNED, "scheduled", "completed")]]},
+    "firehydrant.json": {"data": [{"id": n, "name": "x", "created_at": iso(a), "started_at": iso(a), "discarded_at": iso(LAST) if n == 3 else None, "current_milestone": "resolved", "active": False, "severity": "SEV1", "milestones": [{"type": t, "occurred_at": iso(at), "created_at": iso(at), "duration": d} for t, at, d in (("started", a, None), ("acknowledged", a + MINUTE, "PT1M"), ("resolved", b, f"PT{seconds(a,b)-60}S"))]} for n, (a, b) in enumerate(WITH_PLANNED)]},
+    "incidentio.json": {"incidents": [{"id": f"I{n}", "name": "x", "mode": "test" if n == 3 else "standard", "created_at": iso(a), "updated_at": iso(LAST), "incident_status": {"name": "Closed", "category": "closed", "created_at": iso(FIRST)}, "incident_timestamp_values": [{"incident_timestamp": {"id": t[: 3], "name": t, "rank": 1}, "value": {"value": iso(at)}} for t, at in (("Reported at", a), ("Resolved at", b))], "duration_metrics": [{"duration_metric": {"name": "Incident duration"}, "value_seconds": seconds(a, b)}]} for n, (a, b) in enumerate(WITH_PLANNED)]},
+    "instatus.json": [{"id": n, "status": "RESOLVED", "started": iso(a), "resolved": iso(b), "duration": seconds(a, b)//60, "components": [{"name": "API", "status": "OPERATIONAL"}], "updates": [{"status": "INVESTIGATING", "started": iso(a), "ended": iso(b), "duration": 1}, {"status": "RESOLVED", "started": iso(b), "ended": None, "duration": None}]} for n, (a, b) in enumerate(OUTAGES)],
+    "newrelic-events.json": {"results": [r for n, (a, b) in enumerate(OUTAGES) for r in ({"event": "open", "incidentId": n, "openTime": epoch(a, 1000), "timestamp": epoch(a, 1000), "priority": "critical"}, {"event": "close", "incidentId": n, "openTime": epoch(a, 1000), "closeTime": epoch(b, 1000), "timestamp": epoch(b, 1000), "durationSeconds": seconds(a, b), "priority": "critical"})]},
+    "alertmanager-hooks.jsonl": "\n".join(json.dumps({"status": s, "alerts": [{"status": s, "labels": {"alertname": "Shop"}, "startsAt": iso(a), "endsAt": e, "fingerprint": "ab"}]}) for a, b in OUTAGES for s, e in (("firing", "0001-01-01T00:00:00Z"), ("resolved", iso(b)))),
+    "azure-hooks.json": [{"data": {"essentials": {"alertRule": "r", "monitorCondition": c, "firedDateTime": iso(a)} | ({"resolvedDateTime": iso(b)} if c == "Resolved" else {})}} for a, b in OUTAGES for c in ("Fired", "Resolved")],
+    "azure-resource.json": {"value": [{"properties": {"availabilityState": "Unavailable" if d else "Available", "reasonType": "Unplanned" if d else "", "occuredTime": iso(a), "reportedTime": iso(LAST)}} for a, b, d in STATES[: : -1]]},
+    "gcp-monitoring.jsonl": "\n".join(json.dumps({"incident": {"incident_id": f"0.{n}", "started_at": epoch(a), "ended_at": e, "state": s}}) for n, (a, b) in enumerate(OUTAGES) for s, e in (("open", None), ("closed", epoch(b)))),
+    "upptime-issues.json": [{"number": n, "title": "shop is down", "state": "closed", "state_reason": "completed", "labels": [{"name": "maintenance" if n == 3 else "status"}, {"name": "shop"}], "created_at": iso(a), "updated_at": iso(b), "closed_at": iso(b)} for n, (a, b) in enumerate(WITH_PLANNED)],
+    "jira-labels.csv": table("Key,Created,Resolved,Labels,Labels", [(n, sql(a), sql(b), "shop", "maintenance" if n == 3 else "") for n, (a, b) in enumerate(WITH_PLANNED)]),
+    "jira-wontdo.csv": table("Key,Status,Resolution,Created,Resolved", [(n, "Done", "Cannot Reproduce" if n == 9 else "Rejected" if n == 3 else "Done", sql(a), sql(b)) for n, (a, b) in enumerate(WITH_PLANNED)]),
+    "site24x7-schema.json": [{"monitor_id": "1", "type": "URL", "down_time": iso(a), "up_time": iso(b), "duration": seconds(a, b), "is_maintenance": (a, b) == PLANNED} for a, b in WITH_PLANNED],
+    "prtg-log.csv": table("ID,Date Time,Parent,Type,Object,Status,Message", [(2001, american(t), "web", "Ping", "Ping", s, "x") for a, b in OUTAGES for t, s in ((a-MINUTE, "Warning"), (a, "Down"), (a + MINUTE, "Down (Acknowledged)"), (a + 2*MINUTE, "Notification Info"), (b, "Up"))]),
+    "nagios-json.json": {"result": {"query_time": epoch(LAST, 1000)}, "data": {"statechangelist": [{"timestamp": epoch(a, 1000), "object_type": "host", "host_name": "web", "state_type": "hard", "state": "down" if d else "up", "plugin_output": "x"} for a, b, d in STATES]}},
+    "checkmk-downtime.csv": table("from,until,duration,state,in_downtime", [(epoch(a), epoch(b), seconds(a, b), "CRIT", int((a, b) == PLANNED)) for a, b in WITH_PLANNED]),
+    "pd-log.json": {"log_entries": [{"type": f"{s}_log_entry", "created_at": iso(t), "incident": {"id": f"P{n}"}} for n, (a, b) in enumerate(OUTAGES) for t, s in ((a, "trigger"), (a + MINUTE, "acknowledge"), (a + 2*MINUTE, "notify"), (b, "resolve"))]},
+    "grafana-history.json": [{"timestamp": epoch(t, 1000), "line": {"previous": p, "current": c, "ruleUID": "r"}} for a, b in OUTAGES for t, p, c in ((a-MINUTE, "Normal", "Pending"), (a, "Pending", "Alerting"), (b, "Alerting", "Normal"))],
+    "before-after.csv": table("time,state_before,state_after", [(sql(a), "up" if d else "down", "down" if d else "up") for a, b, d in STATES]),
+    "monitoring-step.csv": table("incident_id,created_at,status", [(n, iso(t), s) for n, (a, b) in enumerate(OUTAGES) for t, s in ((a, "investigating"), (a + MINUTE, "identified"), (a + 2*MINUTE, "monitoring"), (b, "resolved"))]),
+    "all-ok.csv": table("start,end,status", [(sql(a), sql(b), "OK") for a, b in OUTAGES]),
+    "india.csv": table("Start (UTC+05:30),End (UTC+05:30)", [(sql(a + 330*MINUTE), sql(b + 330*MINUTE)) for a, b in OUTAGES]),
+    "recovered-rows.csv": table("time,event,downtime (min)", [r for a, b in OUTAGES for r in ((sql(a), "down", ""), (sql(b), "up", seconds(a, b)//60))]),
+    "prev-duration.csv": table("time,event,duration (min)", [(sql(b), "up" if d else "down", seconds(a, b)//60) for a, b, d in STATES[: -1]]),
+    "sla-flag.csv": table("Start,End,Exclude from SLA", [(sql(a), sql(b), "yes" if (a, b) == PLANNED else "no") for a, b in WITH_PLANNED]),
+    "planned-blank.csv": table("Start,End,Maintenance", [(sql(a), sql(b), "x" if (a, b) == PLANNED else "") for a, b in WITH_PLANNED]),
+    "duplicate-of.csv": table("id,Start,End,Duplicate of", [(n, sql(a), sql(b), "INC-1" if n == 3 else "") for n, (a, b) in enumerate(WITH_PLANNED)]),
+    "type-normal.csv": table("start,end,Type", [(sql(a), sql(b), t) for (a, b), t in zip(OUTAGES, ("Normal", "Major", "Major"), strict=True)]),
+    "false-reason.csv": table("start,end,Root cause", [(sql(a), sql(b), "Planned maintenance" if (a, b) == PLANNED else "DNS") for a, b in WITH_PLANNED]),
+    "service-in-maintenance.json": {"incidents": [{"created_at": iso(a), "resolved_at": iso(b), "service": {"status": "maintenance", "deleted_at": iso(LAST)}} for a, b in OUTAGES]},
 }
 ASKED = {
+    "cachet.json": {"meta": {}, "data": [{"id": n, "component_id": 1, "name": "x", "status": 4, "visible": 1, "occurred_at": sql(a), "created_at": sql(a), "updated_at": sql(b), "deleted_at": None, "is_resolved": True, "human_status": "Fixed", "latest_status": 4, "duration": seconds(a, b), "updates": [{"incident_id": n, "status": 4, "created_at": sql(b), "human_status": "Fixed"}]} for n, (a, b) in enumerate(OUTAGES)]},
+    "cloudwatch-real.json": {"AlarmHistoryItems": [{"AlarmName": "shop", "Timestamp": iso(a), "HistoryItemType": "StateUpdate", "HistorySummary": "Alarm updated from " + ("OK to ALARM" if d else "ALARM to OK"), "HistoryData": json.dumps({"oldState": {"stateValue": "x"}, "n": n})} for n, (a, b, d) in enumerate(STATES)]},
+    "gatus-both.json": [{"name": "shop", "key": "shop", "results": [{"status": 200, "duration": 41000000, "success": True, "timestamp": iso(LAST-n*MINUTE)} for n in range(20, 0, -1)], "events": [{"type": "START", "timestamp": iso(FIRST)}] + [{"type": "UNHEALTHY" if d else "HEALTHY", "timestamp": iso(a)} for a, b, d in STATES]}],
+    "solarwinds.csv": table("NodeId,DateTimeFrom,DateTimeUntil,DateTimeUntilNow,State,TotalDurationMin", [(1, sql(a), sql(b), sql(b), 2 if d else 1, seconds(a, b)//60) for a, b, d in STATES]),
+    "excel-days.csv": table("start,end", [(epoch(a)/86400 + 25569, epoch(b)/86400 + 25569) for a, b in OUTAGES]),
     "same-instant.csv": table("time,thing,status", [row for a, b in OUTAGES for row in ((sql(a), "a", "down"), (sql(a), "b", "up"), (sql(b), "a", "up"))]),
     "opsgenie-api.json": {"data": [
         {"status": "closed", "acknowledged": True, "tags": ["a"], "lastOccurredAt": iso(a + MINUTE), "createdAt": iso(a), "updatedAt": iso(LAST),
@@ -155,6 +197,8 @@ ASKED = {
     "bare-duration.csv": table("start,duration", [(sql(a), seconds(a, b) // 60) for a, b in OUTAGES]),
 }
 STILL_DOWN = {
+    "beside-maintenance.json": {"incidents": [{"started": iso(a), "resolved": iso(b)} for a, b in OUTAGES], "activeIncidents": [{"started": iso(LAST - HOUR)}],
+        "activeMaintenances": [{"start": iso(PLANNED[0]), "duration": "60"}]},
     "two-lists.json": {"active": [{"start": iso(LAST - 60 * MINUTE)}], "past": [{"start": iso(a), "end": iso(b)} for a, b in OUTAGES]},
     "dynatrace.json": {"problems": [{"status": "CLOSED", "startTime": epoch(a, 1000), "endTime": epoch(b, 1000)} for a, b in OUTAGES] + [{"status": "OPEN", "startTime": epoch(LAST - 60 * MINUTE, 1000), "endTime": -1}]},
     "alertmanager.json": {"alerts": [{"status": "resolved", "startsAt": iso(a), "endsAt": iso(b)} for a, b in OUTAGES] + [{"status": "firing", "startsAt": iso(LAST - 60 * MINUTE), "endsAt": "0001-01-01T00:00:00Z"}]},
@@ -205,3 +249,11 @@ def test_an_outage_in_progress_is_down_now_and_not_fitted(tmp_path, name):
         170,
         230,
     )
+
+
+def test_types_that_are_codes_are_asked_about(tmp_path):
+    rows = [(sql(a), sql(b), 7 if (a, b) == PLANNED else 0) for a, b in WITH_PLANNED]
+    path = save(tmp_path, "log.csv", table("start_time,end_time,type", rows))
+    with pytest.raises(InputError, match=r'"0" \(3 rows\), "7" \(1 row\)'):
+        minutes(path)
+    assert minutes(path, down=0) == 170

@@ -196,11 +196,28 @@ def test_of_checks_at_one_instant_the_one_that_is_down_counts(read):
     assert read(*beats("uuuudddduuuu"), *beats("u" * 12)[1:]).closed().downtime_minutes == 4
 
 
-def test_rows_that_all_say_up_may_be_outages_that_have_ended(read):
+def test_rare_short_rows_that_say_ok_are_outages_that_have_ended(read):
     rows = ("start,end,status", "2026-03-01 10:00,2026-03-01 11:00,OK", "2026-03-09 10:00,,PROBLEM")
+    assert read(*rows).closed().downtime_minutes == 60 and read(*rows).down_since(18e8)
     with pytest.raises(InputError, match="may be an outage that has ended"):
-        read(*rows)
-    assert read(*rows, down="OK,PROBLEM").closed().downtime_minutes == 60
+        read(*rows[:2], "2026-03-01 12:00,2026-03-01 13:00,OK")
+
+
+@pytest.mark.parametrize("down", ["triggered", "critical"])
+def test_an_acknowledgement_neither_ends_nor_begins_an_outage(read, down):
+    steps = (down, "acknowledged", "resolved", "warning", "acknowledged", "resolved")
+    rows = (f"{MARCH + timedelta(minutes=10 * n * n)},{step}" for n, step in enumerate(steps))
+    assert read("time,event", *rows, down=down).known_at(18e8).downtime_minutes == 40
+
+
+def test_an_open_row_is_not_ended_by_another_incident_of_the_same_start(read):
+    rows = ("host,start,end", "a,2026-03-01 10:00,", "b,2026-03-01 10:00,2026-03-01 11:00")
+    assert read(*rows).down_since(18e8) == MARCH.timestamp() + 36_000
+
+
+def test_a_list_of_failures_has_no_ends_whichever_values_are_down(read):
+    with pytest.raises(InputError, match="no column of end times"):
+        read("clock,value", "1772532000,1", "1773532000,1", "1773932000,1", down=1)
 
 
 def test_a_mistyped_down_value_is_not_a_clean_log(read):

@@ -9,19 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from elbowroom.errors import InputError, suggest
 from elbowroom.io import documents, files
 from elbowroom.io.cells import InputTable
 from elbowroom.io.instants import counts_from_zero, local_time, show_time
 from elbowroom.io.tables import read_table
-from elbowroom.sla.history import columns, shapes
-from elbowroom.sla.history.columns import TimedRows
-from elbowroom.sla.history.labels import Mask, RowState, folded
+from elbowroom.sla.history import columns, selection, shapes
+from elbowroom.sla.history.labels import Labels, RowState, States
 from elbowroom.sla.history.outages import Floats, Outages, union
-from elbowroom.sla.history.selection import Selection, incidents, passes
-from elbowroom.sla.history.shapes import BRIEF_SECONDS, Intervals
+from elbowroom.sla.history.rows import Mask, Rows
 from elbowroom.sla.history.spec import Filter, History, LogKeys
 
 _UNLIKELY = 0.01  # a silence less probable than this is not believed
@@ -114,7 +111,9 @@ def _suited(
     }
     if "down" in optional and (status := table.find(history.status or "")):
         codes = table.text(status).str.contains(r"^\d+$").all() and "".join(history.down).isdigit()
-        if not (codes or passes(table, Filter(status, "=", history.down or ("",)), []).any()):
+        if not (
+            codes or selection.passes(table, Filter(status, "=", history.down or ("",)), []).any()
+        ):
             dropped |= {"status": None}
     if dropped:  # another tool wrote this file
         blanks = {"unit": None, "down": (), "monitor": ()}
@@ -129,30 +128,45 @@ def _suited(
     return history.model_copy(update=dropped)
 
 
-def _how(times: TimedRows, read: Intervals, parts: list[str]) -> str:
-    """Return the line on the columns, the units and the zone."""
-    keys, (zone, unit, dates) = read.keys, times.spelling
+def _account(rows: Rows, down: list[str], parts: list[str]) -> tuple[str, str]:
+    """Return a line on the columns, the units and the zone, and one on the rows left out."""
+    keys, (zone, unit, dates) = rows.found, rows.spelling
     said = [f'{role} "{keys[role]}"' for role in ("start", "end", "duration") if keys.get(role)]
-    if read.unit:
-        said.append(f"durations in {read.unit}")
-    if read.status and keys["status"]:
-        down = " or ".join(
-            read.status.cells.filter(read.states == RowState.DOWN).unique().sort()[:5]
-        )
+    if rows.unit:
+        said.append(f"durations in {rows.unit}")
+    if status := keys.get("status"):
         said.append(
-            f'down where "{keys["status"]}" is {down}' if down else f'status "{keys["status"]}"'
+            f'down where "{status}" is {" or ".join(down)}' if down else f'status "{status}"'
         )
     if monitors := keys.get("monitor"):
         said.append(f"down while any {' and '.join(monitors)} is down")
     if unit and not zone:
-        since = "zero" if counts_from_zero(np.nanmax(times.starts, initial=0)) else "1970"
+        since = "zero" if counts_from_zero(np.nanmax(rows.starts, initial=0)) else "1970"
         said.append(f"times in {unit} since {since}")
     else:
         said.append(f"times in {zone}" if zone else "times with their own offsets")
+    said += [f"dates {dates}"] if dates else []
     shape = "changes of state" if keys["shape"] == "changes" else keys["shape"]
     inside = f" ({', '.join(parts[:5])}{', ...' if len(parts) > 5 else ''})" if parts else ""
-    said += [f"dates {dates}"] if dates else []
-    return f"Read {Path(times.table.path).name}{inside} as {shape}: {', '.join(said)}."
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in rows.left_out.items()) or "none"
+    return (
+        f"Read {rows.history.file.name}{inside} as {shape}: {', '.join(said)}.",
+        f"Rows that count as downtime: {rows.kept.sum():,} of {len(rows.kept):,}. "
+        f"Left out: {reasons}.",
+    )
+
+
+def _pinned(rows: Rows) -> dict[str, Any]:
+    history, (zone, _, dates) = rows.history, rows.spelling
+    keys = history.model_dump(mode="json") | {"file": str(history.file), "half_life": None}
+    keys |= rows.found | {"dates": history.dates or dates}
+    if zone and not re.search("[ :]", zone):  # one zone, with a name
+        keys["timezone"] = zone
+    for name, edge in zip(("since", "until"), history.window, strict=True):
+        keys[name] = math.isfinite(edge) and local_time(edge).isoformat()
+    if days := (history.half_life or 0) / 1440:
+        keys["half_life"] = "none" if math.isinf(days) else f"{days:g}d"
+    return {name: value for name, value in keys.items() if value}
 
 
 def _implausibility(log: Log, unit_assumed: bool) -> str | None:
@@ -165,55 +179,52 @@ def _implausibility(log: Log, unit_assumed: bool) -> str | None:
         return f"the service is down {down / span:.0%} of the time"
     if log.pinned["shape"] != "incidents" or not (lengths.any() or len(lengths) > 1):
         return None
-    if lengths.max() < BRIEF_SECONDS:
+    if lengths.max() < shapes.BRIEF_SECONDS:
         return f"no outage lasts over {lengths.max():.3g} s"
     return "most outages last under 5 s" if unit_assumed and 0 < np.median(lengths) < 5 else None
 
 
-def _check_plausible(log: Log, read: Intervals) -> None:
+def _check_plausible(log: Log, unit: str | None, status: Labels | None) -> None:
     """Ask about an implausible reading, unless the user has pinned it."""
     history = log.history
     if history.shape or (history.start and history.end) or (history.duration and history.unit):
         return
-    if problem := _implausibility(log, bool(read.unit and not history.unit)):
+    if problem := _implausibility(log, bool(unit and not history.unit)):
         hints = [log.reading[0]]
-        if read.unit:
+        if unit:
             hints.append("If the durations are in another unit, give `unit=`.")
-        if read.status and 1 < len(read.status.meanings) < log.rows:
-            values = ", ".join(list(read.status.meanings)[:12])
+        if status and 1 < len(status.meanings) < log.rows:
             hints.append(
-                f"Column {read.status.name} holds {values}. If only some of them mean down, "
-                "list those with `down=`."
+                f"Column {status.name} holds {', '.join(list(status.meanings)[:12])}. If only "
+                "some of them mean down, list those with `down=`."
             )
         raise InputError(
             f"{history.file}: as read, {problem}, which is implausible. {' '.join(hints)} "
-            f'Only if the reading is right, confirm it with `shape="{read.keys["shape"]}"`'
+            f'Only if the reading is right, confirm it with `shape="{log.pinned["shape"]}"`'
         )
 
 
-def _pinned(history: History, times: TimedRows, read: Intervals) -> dict[str, Any]:
-    zone, _, dates = times.spelling
-    keys = {"file": str(history.file), "records": history.records, **read.keys}
-    keys |= {"down": list(history.down), "unit": history.unit, "dates": history.dates or dates}
-    keys["timezone"] = history.timezone or (" " not in (zone or "") and zone)
-    keys["where"] = history.model_dump(mode="json")["where"]
-    keys |= {"severity": history.severity, "weights": history.weights}
-    for name, edge in zip(("since", "until"), history.window, strict=True):
-        keys[name] = math.isfinite(edge) and local_time(edge).isoformat()
-    if days := (history.half_life or 0) / 1440:
-        keys["half_life"] = "none" if math.isinf(days) else f"{days:g}d"
-    return {name: value for name, value in keys.items() if value}
-
-
-def _gaps(times: TimedRows, read: Intervals, kept: Mask, last: float) -> Outages:
-    """Return the times whose state is unknown, or that a log of up and down does not cover."""
-    starts, ends = times.starts, np.minimum(read.ends, _FAR_FUTURE)
-    unknown = kept & (read.states == RowState.UNKNOWN)
-    gaps = Outages.merge(
-        *(([0], [last]) if read.interval < math.inf else (starts[unknown], ends[unknown]))
+def _coverage(rows: Rows, states: States) -> tuple[tuple[float, float] | None, Outages]:
+    """Return a log's span, and the times that it calls unknown or, if it reports up, omits."""
+    starts, reports_up = rows.starts, rows.interval < math.inf
+    last_checks = starts + (rows.interval if reports_up else 0)
+    every = np.r_[starts, np.where(np.isinf(rows.ends), last_checks, rows.ends)]
+    if np.isnan(every).all():
+        return None, _NOTHING
+    span, ends = (
+        (float(np.nanmin(every)), float(np.nanmax(every))),
+        np.minimum(rows.ends, _FAR_FUTURE),
     )
-    seen = kept & ~unknown & (starts < ends)
-    return gaps.without(*union(starts[seen], ends[seen])) if len(gaps.starts) else gaps
+    # A filter that leaves no up row picks outages, and does not narrow what was observed.
+    observed = rows.kept | (RowState.UP not in states[rows.kept])
+    unknown = observed & (states == RowState.UNKNOWN)
+    gaps = Outages.merge(*(([0], [span[1]]) if reports_up else (starts[unknown], ends[unknown])))
+    seen = observed & ~unknown & (starts < ends)
+    return span, gaps.without(*union(starts[seen], ends[seen])) if len(gaps.starts) else gaps
+
+
+def _names_one_of(table: InputTable, operators: Collection[str]) -> Mask:
+    return selection.passes(table, Filter("operator", "=", tuple(operators)), [])
 
 
 def read_log(
@@ -228,46 +239,32 @@ def read_log(
     In a file that several operators share, `own` picks one's rows. A row that is left and names one
     of the `others` as its operator is refused.
     """
-    table, parts, unread = columns.find_log(history, "records" in optional)
-    notes = [
-        f'Sheet "{name}" has other columns, so it was not read. `records=` picks it.'
-        for name in unread
-    ]
+    notes: list[str] = []
+    table, parts = columns.find_log(history, "records" in optional, notes)
     history = _suited(history, table, optional, notes)
     if not len(table):
         reading = (f"Read {history.file.name} as a log with no rows.", "Left out: none.")
         none, pinned = np.empty(0), {"file": str(history.file)}
         return Log(history, none, none, none, 0, None, tuple(notes), reading, pinned)
-    times = columns.read_times(table, history, notes)
-    read, rows = shapes.intervals(times, history), Selection(times.table, notes)
+    rows = columns.read_times(table, history, notes)
+    states, closed, status = shapes.read_states(rows)
     for test in [own, *history.where] if own else history.where:
-        rows.filter(test, [] if test is own else notes)
-    if others and times.table.find("operator"):
-        named = folded(times.table.text("operator")).is_in(
-            folded(pl.Series(list(others))).implode()
-        )
+        selection.keep_passing(rows, test, [] if test is own else notes)
+    if others and table.find("operator"):
         problem = (
             "is another operator; give a file of several operators once, as `log=` with no name, "
             "or pick each one's rows with `where` in its `history`"
         )
-        times.table.refuse(rows.kept & named.fill_null(False).to_numpy(), "operator", problem)
+        rows.table.refuse(rows.kept & _names_one_of(rows.table, others), "operator", problem)
     problem = "is not a start time; fill it in or remove the row"
-    times.table.refuse(rows.kept & np.isnan(times.starts), times.start, problem)
-    last_check = times.starts + (read.interval if read.interval < math.inf else 0)
-    every = np.r_[times.starts, np.where(np.isinf(read.ends), last_check, read.ends)]
-    span = (float(np.nanmin(every)), float(np.nanmax(every))) if np.isfinite(every).any() else None
-    # A filter that leaves no up row picks outages, and does not narrow what was observed.
-    observed = rows.kept | (not (read.states[rows.kept] == RowState.UP).any())
-    gaps = _gaps(times, read, observed, span[1] if span else 0)
-    instant = rows.kept & (read.states == RowState.DOWN) & (read.ends == times.starts)
-    starts, ends, levels = incidents(times, read, history, rows)
-    if read.keys["shape"] == "incidents":
-        shapes.check_lengths(times, read.ends, rows.kept | instant)
-    reading, pinned = (_how(times, read, parts), str(rows)), _pinned(history, times, read)
-    log = Log(history, starts, ends, levels, len(rows.kept), span, tuple(notes), reading, pinned)
-    log = replace(log, gaps=gaps, interval=read.interval)
-    _check_plausible(log, read)
-    return log
+    rows.table.refuse(rows.kept & np.isnan(rows.starts), rows.start, problem)
+    span, gaps = _coverage(rows, states)
+    starts, ends, levels = selection.incidents(rows, states, closed)
+    down = sorted(status.cells.filter(states == RowState.DOWN).unique()) if status else []
+    reading, pinned = _account(rows, down[:5], parts), _pinned(rows)
+    log = Log(history, starts, ends, levels, len(states), span, tuple(notes), reading, pinned)
+    _check_plausible(log, rows.unit, status)
+    return replace(log, gaps=gaps, interval=rows.interval)
 
 
 def _as_keys(message: str) -> str:
@@ -341,8 +338,8 @@ def read_logs(
     for name in paths.keys() - names:
         raise InputError(f'`log=`: no operator is named "{name}"; {suggest(name, names)}')
     if shared and len(table := read_table(paths[names[0]] or "", ["operator"])):
-        named = folded(table.text("operator")).is_in(folded(pl.Series(list(histories))).implode())
-        table.refuse(~named, "operator", f"is none of {', '.join(list(histories)[:20])}")
+        problem = f"is none of {', '.join(list(histories)[:20])}"
+        table.refuse(~_names_one_of(table, histories), "operator", problem)
     read = []
     for name, history in histories.items():
         if not (file := paths.get(name.casefold()) or (history.file if history else None)):

@@ -1,9 +1,8 @@
 """From rows to intervals, whether a row is an incident, a change of state or a heartbeat."""
 
-import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,25 +12,24 @@ from elbowroom.errors import InputError
 from elbowroom.io import timestamps
 from elbowroom.io.cells import InputTable
 from elbowroom.sla.history import labels
-from elbowroom.sla.history.columns import TimedRows, missing, profile, words
-from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, UP, Labels, Mask, RowState
+from elbowroom.sla.history.columns import missing
+from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, REMARK, UP, Labels, States
 from elbowroom.sla.history.outages import Floats
-from elbowroom.sla.history.spec import History
+from elbowroom.sla.history.rows import Mask, Rows, fold, folded, words
 
 BRIEF_SECONDS = 15
 """Rows that are all shorter than this are more likely checks than outages."""
 
 _CHECK_SECONDS = 900  # steady rows closer than this are checks, even if they have lengths
+_RARE_SECONDS = 7200  # rows further apart than this are no checks
 
 
-class Successors:
+class Timeline:
     """Rows in order of monitor and time, so that each can be compared with the next."""
 
     def __init__(self, table: InputTable, starts: Floats, monitors: Sequence[str]) -> None:
-        groups = np.zeros(len(starts), np.uint64)
-        if monitors:
-            names = pl.DataFrame({name: labels.folded(table.text(name)) for name in monitors})
-            groups = names.hash_rows().to_numpy()
+        names = {name: folded(table.text(name)) for name in monitors}
+        groups = pl.DataFrame(names).hash_rows().to_numpy() if names else np.zeros(len(starts))
         # Rows at one instant keep the order in which they came, also in a newest-first file.
         rows = pl.DataFrame({"group": groups, "start": starts}).with_row_index()
         rows = rows.reverse() if starts[0] > starts[-1] else rows
@@ -40,14 +38,19 @@ class Successors:
         self.nexts = self.following(starts)
         self.gaps = np.where(self.nexts > starts, self.nexts - starts, np.nan)
 
-    def _unsorted(self, values: Floats) -> Floats:
-        back = np.empty(len(values))
+    def _unsorted(self, values: NDArray[Any]) -> NDArray[Any]:
+        back = np.empty_like(values)
         back[self.order] = values
         return back
 
     def following(self, values: NDArray[Any]) -> Floats:
         """Return the value of the same monitor's next row, or NaN."""
         return self._unsorted(np.where(self._is_last, np.nan, np.roll(values[self.order], -1)))
+
+    def carried(self, states: States) -> States:
+        """Give each remark the state of the same monitor's row before it."""
+        own = (states != REMARK)[self.order] | np.roll(self._is_last, 1)
+        return self._unsorted(states[self.order][own][np.cumsum(own) - 1])
 
     def typical(self, values: Floats) -> Floats:
         """Return the median of the values around each row."""
@@ -57,7 +60,7 @@ class Successors:
     def disorder(self, down: Mask) -> NDArray[np.int64]:
         """Count what is rare in one monitor's rows: flips among checks or repeats among changes,
         and two states at one instant."""
-        following = self.following(down)
+        following = self.following(down.astype(float))
         repeats, flips = following == down, following == ~down
         return np.array([min(repeats.sum(), flips.sum()), (flips & np.isnan(self.gaps)).sum()])
 
@@ -70,226 +73,213 @@ def _in_both_states(table: InputTable, name: str, down: Mask) -> bool:
     return bool(shared.sum() > len(own) / 2 and seen.sum() > len(own) / 4)
 
 
-def _monitors(table: InputTable, names: list[str], history: History, down: Mask) -> list[str]:
+def _monitors(rows: Rows, names: list[str], down: Mask) -> list[str]:
     """Return the columns that tell monitors apart."""
-    tested, found = [table.find(test.column) for test in history.where], []
+    tested, found = [rows.table.find(test.column) for test in rows.history.where], []
     for name in names:
         if re.fullmatch(labels.MONITOR_NAMES, said := words(name)):
-            own = (
-                not said.endswith(("id", "number", "key"))
-                or table.column(name).is_duplicated().any()
-            )
-        else:
-            own = (name in tested or said == "name") and _in_both_states(table, name, down)
-        if own and table.column(name).n_unique() > 1:
+            most = len(down) - said.endswith(("id", "number", "key"))  # or it numbers the rows
+            if 1 < rows.table.column(name).n_unique() <= most:
+                found.append(name)
+        elif (name in tested or said == "name") and _in_both_states(rows.table, name, down):
             found.append(name)
     return found
 
 
-def _ask_about_monitors(
-    times: TimedRows, names: list[str], monitors: list[str], down: Mask
-) -> None:
+def _ask_about_monitors(rows: Rows, names: list[str], monitors: list[str], down: Mask) -> None:
     """Refuse to pair rows if another column seems to tell monitors apart."""
-    distances = np.nan_to_num(np.abs(times.starts - times.starts[down.argmax()]), nan=np.inf)
+    distances = np.nan_to_num(np.abs(rows.starts - rows.starts[down.argmax()]), nan=np.inf)
     near = distances <= np.sort(distances)[:4000][-1]  # in time: a file may be sorted by monitor
-    table, starts, down = times.table.keep(near), times.starts[near], down[near]
-    mixed = Successors(table, starts, monitors).disorder(down)
+    table, starts, down = rows.table.keep(near), rows.starts[near], down[near]
+    mixed = Timeline(table, starts, monitors).disorder(down)
     for name in names if mixed.max() > 1 else ():
-        if (
-            name not in monitors
-            and not re.search(labels.STATE_NAMES, words(name))
-            and _in_both_states(table, name, down)
-            and (3 * Successors(table, starts, [*monitors, name]).disorder(down) <= mixed)[
-                mixed > 1
-            ].any()
-        ):
+        if name in monitors or re.search(labels.STATE_NAMES, words(name)):
+            continue
+        apart = Timeline(table, starts, [*monitors, name]).disorder(down)
+        if ((3 * apart <= mixed) & (mixed > 1)).any() and _in_both_states(table, name, down):
             raise InputError(
                 f"{table.path}: column {name} seems to tell monitors apart. If it does, give "
                 f'`monitor="{",".join([*monitors, name])}"`. If not, give `shape=`'
             )
 
 
-def _lengths(times: TimedRows, history: History, default: str | None = None) -> tuple[Floats, Any]:
+def _durations(rows: Rows, default: str | None = None) -> tuple[Floats, str | None]:
     """Read the durations. Bare numbers may share the unit of times that are numbers too."""
-    unit, shared = history.unit, times.spelling.unit or default
+    unit, shared = rows.history.unit, rows.spelling.unit or default
     if unit == "excel":
         unit, shared = None, "d"
-    return timestamps.read_durations(times.table, times.duration or "", unit, shared)
+    return timestamps.read_durations(rows.table, rows.duration or "", unit, shared)
 
 
-def check_lengths(times: TimedRows, ends: Floats, counted: Mask) -> None:
-    """Ask which column to believe, if another gives the counted rows a different downtime."""
-    own = (ends - times.starts)[counted]
-    for name in times.rivals:
-        try:
-            other, unit = timestamps.read_durations(times.table.keep(counted), name, None, "ms")
-        except InputError:
-            continue
-        both = np.isfinite(own + other)
-        unsaid = unit and not timestamps.header_unit(name)
-        totals = other[both].sum() * np.array([1, 1e3, 6e4, 3.6e6] if unsaid else [1])
-        if not np.isclose(totals, own[both].sum(), 0.1, 60 * both.sum()).any():
-            role, used = ("end", times.end) if times.end else ("duration", times.duration)
-            parts = "" if times.end else "If they are parts of one duration, add them up. "
-            raise InputError(
-                f"{times.table.path}: columns {name} and {used} give different downtimes. "
-                f'{parts}To choose one, give `duration="{name}"` or `{role}="{used}"`'
-            )
+def _lengths(rows: Rows) -> Floats:
+    """Return how long each row says that it lasts, in seconds unless it gives a unit."""
+    return _durations(rows, "s")[0] if rows.duration and not rows.end else rows.ends - rows.starts
 
 
-def _tiles(times: TimedRows, history: History, gaps: Floats) -> bool:
-    """Return whether rows last until the next, in some unit, as states do and outages do not."""
-    lengths = times.ends - times.starts if times.end else _lengths(times, history, "s")[0]
-    known = np.isfinite(gaps + lengths)
-    return any(
-        np.isclose(lengths[known] * scale, gaps[known], 0.01, 61).sum() > 0.8 * known.sum()
-        for scale in ((1,) if times.end else (1, 60, 3600, 1e-3, 1e3))
+def _are_sparse(rows: Rows) -> bool:
+    """Return whether rows last too long for checks, and fill too little time for states."""
+    lengths, span = _lengths(rows), np.ptp(np.nan_to_num(rows.starts))
+    return bool(np.nansum(lengths) <= span / 2) and not (lengths < BRIEF_SECONDS).all()
+
+
+def _are_over(rows: Rows, status: Labels) -> bool:
+    """Return whether the rows that say OK are outages that have ended, as some tools mark them."""
+    states, lasting = status.states(), _lengths(rows) > 0
+    up, begun = states == UP, np.isin(states, (DOWN, OPEN))
+    return bool(
+        set(map(fold, status.having(UP))) <= {"ok", "normal", "up"}
+        and lasting[up].any()
+        and not (lasting | (rows.starts < rows.starts[up].max()))[begun].any()
+        and _are_sparse(rows)
+        and np.median(np.diff(np.sort(rows.starts))) > _RARE_SECONDS
     )
 
 
-def _shape(
-    times: TimedRows, history: History, status: Labels, rows: Successors, timed: bool
-) -> str:
+def _tiles(rows: Rows, timeline: Timeline) -> bool:
+    """Return whether rows last until the next, in some unit, as states do and outages do not.
+
+    A row may also give the length of the state before it.
+    """
+    own = _lengths(rows)
+    for lengths in (own,) if rows.end else (own, timeline.following(own)):
+        known = np.isfinite(timeline.gaps) & (lengths > 0)
+        for scale in (1,) if rows.end else (1, 60, 3600, 1e-3, 1e3):
+            if (
+                np.isclose(lengths * scale, timeline.gaps, 0.01, 61)[known].sum()
+                > 0.8 * known.sum()
+            ):
+                return True
+    return False
+
+
+def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     """Tell what a row is, or ask which rows are down if that cannot be told."""
-    table, states, gaps = times.table, status.states(), rows.gaps
-    begun, up, after = np.isin(states, (DOWN, OPEN)), states == UP, rows.following(states)
-    steady = (np.abs(gaps / rows.typical(gaps) - 1) < 0.25).sum() > 0.6 * np.isfinite(gaps).sum()
-    brief = times.ends - times.starts < BRIEF_SECONDS
+    table, history, states, gaps = rows.table, rows.history, status.states(), timeline.gaps
+    begun, up, after = np.isin(states, (DOWN, OPEN)), states == UP, timeline.following(states)
+    steady = (np.abs(gaps / timeline.typical(gaps) - 1) < 0.25).sum() > 0.6 * np.isfinite(
+        gaps
+    ).sum()
+    brief = rows.ends - rows.starts < BRIEF_SECONDS
     frequent = steady and len(table) > 4 and np.nanmedian(gaps) <= _CHECK_SECONDS
     checks = frequent or brief.all() or brief[up].sum() > up.sum() / 2
     if not (up.any() or history.down):
         if (over := states == CLOSED).any() or begun.any():  # firing and resolved may come in pairs
             paired = 0 < over.sum() <= begun.sum() + 1 and (after[over] != CLOSED).all()
-            return "changes" if paired and begun.any() and not timed else "incidents"
+            paired = paired and begun.any() and not rows.end
+            return "changes" if paired and (not timed or _tiles(rows, timeline)) else "incidents"
         named = re.search(labels.STATE_NAMES + "|value", words(status.name))
         values = len(status.meanings)
-        filling = timed and len(table) > 3 and values > 1 and _tiles(times, history, gaps)
-        if filling or (named and checks) or (not timed and (named or 1 < values < 4)):
+        filling = timed and len(table) > 3 and values > 1 and _tiles(rows, timeline)
+        coded = (named and (steady or values > 1)) or 1 < values < 4
+        if filling or (named and checks) or (coded and not timed):
             raise status.question(table, "its rows seem to be states", gaps)
         return "incidents"
     if timed and not checks:
-        tiles = _tiles(times, history, gaps)
-        # Some tools mark an incident OK once it has ended, and then no down row has an end.
-        ended = np.isfinite(times.ends[begun]).any() if times.end else begun.any()
-        ended &= bool(re.search("status|state", words(status.name)))
-        literal = "up" in map(labels.fold, status.meanings) and (len(table) == 1 or begun.any())
-        if not (tiles or ended or literal or history.down):
+        tiles = _tiles(rows, timeline)
+        plain = words(status.name).endswith(("status", "state")) or status.is_flag()
+        told = (_lengths(rows)[begun] > 0).any() and (plain or "up" in map(fold, status.meanings))
+        lone = [fold(label) for label in status.meanings] == ["up"] and len(table) == 1
+        if not (tiles or told or lone or history.down or history.status):
             raise status.question(table, "a row that says up may be an outage that has ended")
-        if times.end or history.duration or not tiles:
+        if rows.end or history.duration or not tiles:
             return "incidents"
-    if not (np.isfinite(gaps).any() or timed or begun.any() or history.down):
-        raise missing(table, "end")  # a list of things that are up now is no log
+    up |= states == CLOSED
+    # A list of things that are up now is no log, and nor is a list of failures that never end.
+    follows = np.isfinite(gaps).any()
+    if not (timed or steady or (up.any() if follows else begun.any() or history.down)):
+        raise missing(table, "end")
     repeated = (after[up] == UP).sum() >= max(np.isfinite(after[up]).sum() / 2, 1)
     return "heartbeats" if steady and (repeated or not up.any()) else "changes"
 
 
-def _until_next(
-    rows: Successors, starts: Floats, states: NDArray[np.int8], beats: bool
-) -> tuple[Floats, float]:
-    """Return the ends of rows that last until the next, and the last interval between checks."""
-    ends, interval = np.where(np.isnan(rows.nexts), np.inf, rows.nexts), math.inf
-    repeats = rows.following(states) == states
-    if beats:
+def _until_next(rows: Rows, timeline: Timeline, states: States) -> None:
+    """Make each row last until the next of its monitor."""
+    starts, order = rows.starts, timeline.order
+    ends = np.where(np.isnan(timeline.nexts), np.inf, timeline.nexts)
+    repeats = timeline.following(states) == states
+    if rows.found["shape"] == "heartbeats":
         # Of checks at one instant, each lasts until the next instant.
-        later = pl.Series(np.where(ends > starts, ends, np.nan)[rows.order], nan_to_null=True)
-        ends[rows.order] = later.backward_fill().to_numpy()
-        usual = np.nan_to_num(rows.typical(rows.gaps), nan=60)
-        interval = float(usual[np.nanargmax(starts)])
-        # Where a tool has kept only the changes among old checks, a long wait is no hole.
-        checked = rows.typical(repeats.astype(float)) > 0
-        hole = checked & (np.minimum(ends, np.nanmax(starts)) - starts > 3 * usual)
-        ends = np.where(hole, starts + usual, ends)
+        later = pl.Series(np.where(ends > starts, ends, np.nan)[order], nan_to_null=True)
+        ends[order] = later.backward_fill().to_numpy()
+        usual = np.nan_to_num(timeline.typical(timeline.gaps), nan=60)
+        rows.interval = float(usual[np.nanargmax(starts)])
+        hole = np.minimum(ends, np.nanmax(starts)) - starts > 3 * usual
+        if hole.any():  # where a tool has kept only the changes among old checks, a wait is no hole
+            ends = np.where(
+                hole & (timeline.typical(repeats.astype(float)) > 0), starts + usual, ends
+            )
     # All the rows of an outage in progress are open, so that no part of it is fitted.
-    stops = ~(repeats & (ends >= rows.nexts))[rows.order]
-    last = rows.order[np.flatnonzero(stops)[np.cumsum(stops) - stops]]
-    ends[rows.order[np.isinf(ends[last])]] = np.inf
-    return ends, interval
+    stops = ~(repeats & (ends >= timeline.nexts))[order]
+    last = order[np.flatnonzero(stops)[np.cumsum(stops) - stops]]
+    ends[order[np.isinf(ends[last])]] = np.inf
+    rows.ends = ends
 
 
-class Intervals(NamedTuple):
-    """Each row's end, which is infinite while it is open, and its state."""
-
-    ends: Floats
-    states: NDArray[np.int8]
-    closed: Mask
-    """Whether an incident says that it is over."""
-    keys: dict[str, Any]
-    """The keys of `history` that were found."""
-    status: Labels | None
-    unit: str | None = None
-    """Of bare durations."""
-    interval: float = math.inf
-    """Between the last heartbeats; zero for rows that fill the time, and otherwise infinite."""
+def _as_given(rows: Rows, states: States, is_open: Mask, closed: Mask) -> None:
+    """Make each row last as long as it says."""
+    if rows.duration and (wanted := np.isnan(rows.ends) & (closed if rows.end else ~is_open)).any():
+        lengths, rows.unit = _durations(rows)
+        rows.ends = np.where(wanted, rows.starts + lengths, rows.ends)
+    if not (rows.end or rows.duration or is_open.all()):
+        raise missing(rows.table, "end")
+    rows.found |= {"end": rows.end} if rows.end else {"duration": rows.duration}
+    # A log that accounts for its time up says nothing of the time outside its rows.
+    if UP in states and (rows.ends - rows.starts).sum() > 0.95 * np.ptp([rows.starts, rows.ends]):
+        rows.interval = 0
+    rows.ends = np.where(np.isnan(rows.ends), np.inf, rows.ends)
 
 
-def _states(
-    table: InputTable, kinds: list[Labels], status: Labels | None, paired: bool
-) -> NDArray[np.int8]:
-    """Return whether each row is down, or else why it is not."""
-    if status and status.says(OTHER):
-        raise status.question(table, "some of its states are not understood")
-    states = status.states() if status else np.full(len(table), DOWN, np.int8)
-    states[np.isin(states, (OPEN,) if paired else (OPEN, CLOSED, RowState.DEGRADED))] = DOWN
-    states[states == CLOSED] = UP
-    for state in (RowState.VOID, RowState.PLANNED):
-        states[labels.marked(table, kinds, state) & (states == DOWN)] = state
-    return states
+def read_states(rows: Rows) -> tuple[States, Mask, Labels | None]:
+    """Decide what a row is and when it ends.
 
-
-def intervals(times: TimedRows, history: History) -> Intervals:
-    """Decide what each row of a log means, and when it ends."""
-    table, lengths = times.table, times.ends - times.starts
-    timed = bool(times.duration or np.isfinite(lengths).any())
-    columns = [
-        each for each in profile(table) if each.name not in (times.start, times.end, times.duration)
-    ]
-    kinds = labels.label_columns(table, columns, history)
-    status, shape = labels.status_column(table, kinds, history, timed), history.shape
+    Return each row's state, whether it says that it is over, and the likeliest column of states.
+    """
+    table, history, marks = rows.table, rows.history, labels.marks(rows)
+    timed = bool(rows.duration or np.isfinite(rows.ends - rows.starts).any())
+    status = likeliest = labels.status_column(rows, timed)
+    shape: str | None = history.shape
+    chosen = bool(history.down or history.status)
+    if status and timed and status.having(UP) and not chosen and _are_over(rows, status):
+        marks[CLOSED] |= status.states() == UP
+        status = None
     # JSON leaves out the end of an open incident, so a feed of only such has no column for it.
-    all_open = len(table.names) == 1 or (table.find("begin") and table.find("status_impact"))
-    # Rows with ends, neither brief nor filling the time, are incidents unless some say up.
-    plain = (
-        bool(times.end)
-        and not (lengths < BRIEF_SECONDS).all()
-        and not np.nansum(lengths) > np.ptp(np.nan_to_num(times.starts)) / 2
-    )
+    if len(table.names) == 1 or (table.find("begin") and table.find("status_impact")):
+        marks[OPEN][:] = not timed
+        shape = shape or (None if chosen else "incidents")
     if (
         status
-        and shape != "incidents"
-        and (shape or history.down or status.says(UP) or not (plain or all_open))
+        and not (shape or history.down or status.having(UP))
+        and rows.end
+        and _are_sparse(rows)
     ):
+        shape = "incidents"
+    if status and shape != "incidents":
         down = np.isin(status.states(), (DOWN, OPEN))
-        names = [c.name for c in columns if c.name != status.name and c.content != "time"]
-        monitors = list(history.monitor) or _monitors(table, names, history, down)
-        rows = Successors(table, times.starts, monitors)
-        shape = shape or _shape(times, history, status, rows, timed)  # type: ignore[assignment]
+        names = [c.name for c in rows.columns if c.name != status.name and c.content != "time"]
+        monitors = list(history.monitor) or _monitors(rows, names, down)
+        timeline = Timeline(table, rows.starts, monitors)
+        shape = shape or _shape(rows, status, timeline, timed)
         if shape != "incidents" and not (history.shape or history.monitor):
-            _ask_about_monitors(times, names, monitors, down)
+            _ask_about_monitors(rows, names, monitors, down)
     paired = shape in ("changes", "heartbeats")
     if paired and not status:
         raise InputError(f"{table.path}: name the column that says up or down with `status=`")
-    telling = status if status and (paired or status.says(UP) or history.down) else None
-    states = _states(table, kinds, telling, paired)
-    keys: dict[str, Any] = {
-        "shape": shape or "incidents",
-        "start": times.start,
-        "status": telling and telling.name,
-    }
+    rows.found = {"shape": shape or "incidents", "start": rows.start}
+    states = np.full(len(table), DOWN, np.int8)
+    if status and (paired or history.down or status.having(UP)):
+        states, rows.found["status"] = status.states(), status.name
+        if OTHER in states:
+            raise status.question(table, "some of its states are not understood")
+    elif status and status.are_type_codes() and not (history.where or history.severity):
+        raise status.question(table, "its types are codes")
+    states[np.isin(states, (OPEN,) if paired else (OPEN, CLOSED, REMARK, labels.DEGRADED))] = DOWN
+    states[states == CLOSED] = UP
+    for state in (labels.VOID, labels.PLANNED):
+        states[marks[state] & (states == DOWN)] = state
     if paired:
-        ends, interval = _until_next(rows, times.starts, states, shape == "heartbeats")
-        keys |= {"monitor": monitors}
-        return Intervals(ends, states, np.zeros(len(table), bool), keys, status, None, interval)
-    ends, unit, closed = times.ends, None, labels.marked(table, kinds, CLOSED)
-    is_open = labels.marked(table, kinds, OPEN) & ~closed
-    if times.duration and (wanted := np.isnan(ends) & (closed if times.end else ~is_open)).any():
-        lengths, unit = _lengths(times, history)
-        ends = np.where(wanted, times.starts + lengths, ends)
-    if not (times.end or times.duration or all_open or is_open.all()):
-        raise missing(table, "end")
-    keys |= {"end": times.end} if times.end else {"duration": times.duration}
-    # A log that accounts for its time up says nothing of the time outside its rows.
-    whole = (states == UP).any() and (ends - times.starts).sum() > 0.95 * np.ptp(
-        [times.starts, ends]
-    )
-    ends = np.where(np.isnan(ends), np.inf, ends)
-    return Intervals(ends, states, closed, keys, status, unit, 0 if whole else math.inf)
+        states = timeline.carried(states) if REMARK in states else states
+        rows.found["monitor"] = monitors
+        _until_next(rows, timeline, states)
+    else:
+        _as_given(rows, states, marks[OPEN] & ~marks[CLOSED], marks[CLOSED])
+    return states, marks[CLOSED] & (not paired), likeliest
