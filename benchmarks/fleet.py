@@ -29,7 +29,7 @@ def fill(folder: Path) -> None:
     """Write each service's counters: daily traffic, a trickle of errors and some incidents."""
     generator, minutes, series = (
         np.random.default_rng(0),
-        np.arange(-1, MINUTES + 2 * CYCLES + 2),
+        np.arange(-1, MINUTES + 3 * CYCLES + 2),
         {},
     )
     for service in range(SERVICES):
@@ -82,6 +82,7 @@ def _watch(slos: Path, url: str, state: Path, at: int) -> tuple[float, float, fl
     with ExitStack() as stack:
         unset = {"tenant": None, "ca_file": None, "period_start": None, "overrides": Overrides()}
         fleet, clocks = connect(stack, find(slos), url, 60, state=state, **unset), []
+        fleet.resumes = True  # as in a watcher that keeps running
         for cycle in range(CYCLES + 1):
             readings = fleet.cycle(at + 60 * cycle)
             assert not any(each.error or each.stale for each in readings), fleet.failures
@@ -101,7 +102,8 @@ def rows(count: int) -> Iterator[Row]:
         runs = (
             ("cold start", False, AT, "5 min"),
             ("restart", False, AT + 60 * CYCLES, "30 s"),
-            ("restart, each with modes of its own", True, AT + 60 * CYCLES, "30 s"),
+            ("first start with modes of its own for each", True, AT + 60 * CYCLES, "5 min"),
+            ("restart with those modes", True, AT + 120 * CYCLES, "30 s"),
         )
         for what, with_modes, at, target in runs:
             slos = write_slos(folder / "slos", count, with_modes)

@@ -28,13 +28,16 @@ def backfill(promtool: str, folder: Path, series: dict[str, Samples]) -> None:
 class Server:
     """Runs within `with`, and is killed at its end."""
 
-    def __init__(self, binary: str, folder: Path, port: int, config: Any = None) -> None:
+    def __init__(
+        self, binary: str, folder: Path, port: int, config: Any = None, *flags: str
+    ) -> None:
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config or {}))
         self.url = f"http://127.0.0.1:{port}"
         self.command = [
             *(binary, f"--config.file={folder}/prometheus.yml"),
             *(f"--storage.tsdb.path={folder}/data", "--storage.tsdb.retention.time=100y"),
             f"--web.listen-address=127.0.0.1:{port}",
+            *flags,
         ]
 
     def __enter__(self) -> Self:

@@ -57,6 +57,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "No fresh samples for {{ $labels.service }}; its downtime is not being counted"
+      - alert: ElbowroomQueryUnproven
+        expr: elbowroom_unproven == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The query of {{ $labels.service }} might show no errors even in an outage"
       - alert: ElbowroomDataGaps
         expr: elbowroom_unknown_seconds > elbowroom_remaining_seconds and elbowroom_remaining_seconds >= 0
         for: 15m

@@ -19,8 +19,8 @@ from .history.fitting import FitResult as FitResult
 from .history.fitting import fit as fit
 from .history.spec import LogKeys as LogKeys
 from .live.advice import advise as advise
+from .live.chain_advice import ChainAdvice as ChainAdvice
 from .live.deciding import Advice as Advice
-from .live.deciding import ChainAdvice as ChainAdvice
 from .live.deciding import Change as Change
 from .live.gate import Check as Check
 from .live.gate import Verdict as Verdict
@@ -28,8 +28,8 @@ from .live.gate import check as check
 from .live.importing import Imported as Imported
 from .live.importing import ImportedSlo as ImportedSlo
 from .live.importing import import_slos as import_slos
-from .live.slo import Reading as Reading
-from .live.slo import Unwatched as Unwatched
+from .live.reading import Reading as Reading
+from .live.reading import Unwatched as Unwatched
 from .live.watcher import watch as watch
 from .live.watcher import watch_demo as watch_demo
 from .model import Model as Model

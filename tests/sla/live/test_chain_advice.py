@@ -59,3 +59,21 @@ def test_a_cap_on_the_risk_binds_a_chain_too(chain, tmp_path):
     capped = sla.advise(sla.load(chain), log, at="2026-04-01")
     assert capped.breach_probability < 0.0205 < 0.1 < free.breach_probability
     assert capped.expected_cost > free.expected_cost
+
+
+@pytest.mark.parametrize("at", ["2026-04-01", "2026-05-01"])
+def test_a_chain_follows_a_policy_by_name_or_from_a_file(cli, chain, tmp_path, at):
+    (log := tmp_path / "log.csv").write_text("start,end,operator\n")
+    cli("sla", "plan", chain, "--out", file := tmp_path / "policy.safetensors")
+
+    def advise(policy=None):
+        return sla.advise(sla.load(chain), log, at=at, policy=policy, mode={"core": "hot"})
+
+    best, stored, fixed = advise(), advise(file), advise("always:hot,cold")
+    assert stored.mode == best.mode and stored.policy == str(file)
+    assert stored.expected_cost == pytest.approx(best.expected_cost, rel=0.005)
+    assert [each.mode for each in fixed.operators] == ["hot", "cold"]
+    simulated = sla.simulate(sla.load(chain), "always:hot,cold", 20_000)
+    assert fixed.breach_probability == pytest.approx(simulated.breach_probability, abs=0.015)
+    with pytest.raises(InputError, match="draws at random"):
+        advise("random")

@@ -13,10 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.servers import Server, backfill
-from elbowroom import OperationError, sla
+from elbowroom import OperationError, results, sla
 from elbowroom.runtime.prometheus import PartialReplyError, Prometheus
-from elbowroom.sla.live import slo, watcher
+from elbowroom.sla.history.outages import Outages
+from elbowroom.sla.live import adviser, planner, slo, watcher
 from elbowroom.sla.live.fleet import find
+from elbowroom.sla.live.situation import Situation
 from elbowroom.sla.live.store import Samples, Store
 
 APRIL, MINUTES, JOBS = 1_775_001_600, np.arange(-1, 400), 22
@@ -85,10 +87,12 @@ def test_later_cycles_ask_for_many_slos_at_once_and_only_for_new_samples(start, 
     assert downtimes(fleet := start(), 99) == [0] * JOBS
     asked.clear()
     assert downtimes(fleet, 107) == [min(job, 7) for job in range(JOBS)]
-    assert len(asked) == 2 and all(form["end"] - form["start"] <= 23 * 60 for form in asked)
+    assert len(asked) == 4 and all(form["end"] - form["start"] <= 23 * 60 for form in asked)
     asked.clear()
     assert downtimes(start(), 200) == list(range(JOBS))
-    assert not any(APRIL < form["start"] < APRIL + 90 * 60 for form in asked if form["step"] == 60)
+    assert not any(
+        APRIL < form["start"] < APRIL + 90 * 60 for form in asked if form.get("step") == 60
+    )
 
 
 def test_errors_inside_a_gap_are_counted_once_the_samples_are_back(start, tmp_path):
@@ -124,13 +128,46 @@ def test_advice_is_worked_out_again_only_when_something_moves(
     document = yaml.safe_load((path := scenario_file()).read_text())
     path.unlink()
     write(tmp_path, 21, **document)
-    calls, decide, fleet = [], slo.decide, start()
+    calls, decide, fleet = [], adviser.decide, start()
     monkeypatch.setattr(
-        slo, "decide", lambda *given: calls.append(given[1][0].at) or decide(*given)
+        adviser, "decide", lambda *given: calls.append(given[1].at) or decide(*given)
     )
+    planner._solved.cache_clear()
     for minute in (95, 96, 99, 101, 122, 123, 140, 190):
         fleet.cycle(APRIL + 60 * minute)
     assert [(at - APRIL) // 60 for at in calls] == [95, 101, 122, 190]
+    assert planner._solved.cache_info()[:2] == (0, 1)  # the plan itself was solved once
+
+
+def test_a_restart_takes_up_the_advice_unless_the_terms_have_changed(
+    start, scenario_file, tmp_path
+):
+    def restart(minute, **contract):
+        document = yaml.safe_load((path := scenario_file(**contract)).read_text())
+        path.unlink()
+        write(tmp_path, 21, **document)
+        (fleet := start()).resumes = True
+        [reading] = fleet.cycle(APRIL + 60 * minute)
+        return results.plain(reading)
+
+    first, second = restart(200), restart(205)
+    for key in ("forecast_at", "mode", "changes", "tiers", "breach_range", "expected_cost"):
+        assert second[key] == first[key]
+    changed = restart(206, fee=5)
+    assert changed["forecast_at"] == changed["at"] and changed["tiers"] != first["tiers"]
+
+
+@pytest.mark.parametrize("review", ["1h", "3d"])
+def test_the_kept_plan_advises_as_a_plan_solved_on_the_spot(scenario_file, review):
+    scenario, generator = sla.load(scenario_file(review=review)), np.random.default_rng(0)
+    kept = planner.Planner(scenario, keeps_optimum=True)
+    for days, minutes, mode in generator.uniform([1, 0, 0], [30, 50, 2], (8, 3)):
+        outages = Outages.merge([APRIL], [APRIL + 60 * minutes])
+        now = Situation(APRIL + 86_400 * days, outages, None, int(mode))
+        ours, fresh = (adviser.decide(scenario, now, x) for x in (kept, planner.Planner(scenario)))
+        assert ours.mode == fresh.mode
+        assert ours.expected_cost == pytest.approx(fresh.expected_cost, rel=0.005)
+        assert ours.breach_probability == pytest.approx(fresh.breach_probability, abs=0.01)
 
 
 @pytest.mark.slow

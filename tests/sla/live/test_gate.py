@@ -15,25 +15,51 @@ from elbowroom.sla.live.slo import Overrides
 MONDAY, DAY = 1_772_409_600, 1440
 CLOCK = np.arange(-2, 3 * DAY)
 END = MONDAY + 3 * DAY * 60
+PAIR = ("errors", "bad"), ("total", "all")
 ODD = r"/a\"\\{{.window}}rate(x[5m])"
 
 
-def counters(labels, total, errors=0, kept=...):
-    times, ones = MONDAY + 60 * CLOCK + 50, np.ones(len(CLOCK))
+def counters(labels, total, errors=0, kept=..., clock=CLOCK):
+    times, ones = MONDAY + 60 * clock + 50, np.ones(len(clock))
     return {
         f"{name}_total{{{labels}}}": (times[kept], np.cumsum(counts * ones)[kept])
         for name, counts in (("all", total), ("bad", errors))
     }
 
 
+def responses(labels, codes, label="code"):
+    """Each code has its events in each minute, and the minutes in which its series exists."""
+    return {
+        name.replace("all_", "http_"): samples
+        for code, (counts, kept) in codes.items()
+        for name, samples in counters(f'{labels},{label}="{code}"', counts, kept=kept).items()
+        if name.startswith("all_")
+    }
+
+
 @pytest.fixture(scope="module")
 def server(program, free_port, tmp_path_factory):
-    left = 3 * DAY - CLOCK
+    left, weeks = 3 * DAY - CLOCK, np.arange(-12 * DAY, 3 * DAY)
+    is_open = (abs(weeks % DAY - 800) < 310) & (weeks // DAY != 1)
     series = (
         counters('job="shop",path="/big"', 20_000, 1)
         | counters('job="shop",path="/pay"', 100, 5)
-        | counters('job="shop",path="/new"', 4000, 1, kept=left < 8)
+        | counters('job="shop",path="/new"', 4000 * (left < 8), left < 8, kept=left < 9)
         | counters('job="shop",path="/old"', 4000, 1, kept=left > DAY + 200)
+        | counters('job="rollout",pod="a"', 4000, 1, kept=left > DAY + 200)
+        | counters('job="rollout",pod="b"', 4000, 1, kept=left <= DAY + 201)
+        | counters('job="pair",instance="a"', 2000, 1)
+        | counters('job="pair",instance="b"', 2000, 1000 * (left == 100), kept=abs(left - 100) > 3)
+        | counters('job="holiday"', 2000 * is_open, clock=weeks)
+        | responses('job="healthy"', {200: (2000, ...), 404: (3, ...)})
+        | responses('job="burst"', {200: (2000, ...), 500: (8000 * (left == 30), left <= 30)})
+        | responses('job="blink"', {200: (2000, ...), 500: (1, abs(left - 300) > 100)})
+        | responses('job="added",instance="a"', {200: (2000, ...), 500: (1, ...)})
+        | responses('job="added",instance="b"', {200: (2000, left < 60), 500: (1, left < 60)})
+        | responses('job="renamed"', {200: (2000, left > 1.2 * DAY), 500: (1, left > 1.2 * DAY)})
+        | responses('job="renamed"', {200: (2000, left < 1.2 * DAY + 2)}, "status")
+        | responses('job="words"', {"done": (2000, ...)}, "result")
+        | responses('job="grpc"', {"OK": (2000, ...)}, "grpc_code")
         | counters(f'job="shop",path="{ODD}"', 2000, 1)
         | counters('job="vanished"', 2000, kept=left > 20)
         | counters('job="silent"', 2000 * (left > 180))
@@ -60,9 +86,9 @@ def scenario(job, default="", **keys):
 
 @pytest.fixture
 def check(server, tmp_path):
-    def verdicts(document, **options):
+    def verdicts(document, at=END, **options):
         (tmp_path / "slo.yaml").write_text(yaml.safe_dump(document))
-        return sla.check(tmp_path, server.url, at=str(END), **options).slos
+        return sla.check(tmp_path, server.url, at=str(at), **options).slos
 
     return verdicts
 
@@ -74,32 +100,156 @@ def pyrra():
     return {"kind": "ServiceLevelObjective", "metadata": {"name": "shop"}, "spec": spec}
 
 
-def sloth():
-    errors, total = (rate(name, "shop", "by (path) ") for name in ("bad", "all"))
-    events = {"error_query": errors, "total_query": total}
-    return {"slos": [{"name": "shop", "objective": 99.9, "sli": {"events": events}}]}
+def sloth_queries(by):
+    return {"errors": rate("bad", "shop", by), "total": rate("all", "shop", by)}
 
 
-@pytest.mark.parametrize(("document", "coverage"), [(pyrra(), 0.99), (sloth(), 0.09)])
-def test_each_group_has_a_budget_of_its_own(check, document, coverage):
-    verdicts = check(document, min_coverage=coverage)
-    left = {ODD: 0.5, "/big": 0.95, "/new": 0.75, "/old": 0.75, "/pay": -49}
+def sloth(template):
+    errors, total = (
+        template.replace("RATE", f'rate({name}_total{{job="shop"}}[{{{{.window}}}}])')
+        for name in ("bad", "all")
+    )
+    sli = {"events": {"error_query": errors, "total_query": total}}
+    return {"slos": [{"name": "shop", "objective": 99.9, "sli": sli}]}
+
+
+LEFT = {ODD: 0.5, "/big": 0.95, "/new": 0.75, "/old": 0.75, "/pay": -49}
+
+
+@pytest.mark.parametrize(
+    ("document", "name"),
+    [
+        (pyrra(), 'shop{{path="{}"}}'),
+        (sloth("sum by (path) (RATE) or vector(0)"), 'shop{{path="{}"}}'),
+        (sloth("sum without (job) (RATE)"), 'shop{{path="{}"}}'),
+        (sloth("RATE"), 'shop{{job="shop",path="{}"}}'),
+        (
+            sloth('sum by (route) (label_replace(RATE, "route", "$1", "path", "(.*)"))'),
+            'shop{{route="{}"}}',
+        ),
+    ],
+)
+def test_each_series_has_a_budget_of_its_own(check, document, name):
+    verdicts = check(document, min_coverage=0.09, trust="*/old*")
     assert {each.service: (each.budget_remaining_ratio, each.passes) for each in verdicts} == {
-        f'shop{{path="{path}"}}': (pytest.approx(share, abs=0.02), share > 0)
-        for path, share in left.items()
+        name.format(path): (pytest.approx(share, abs=0.02), share > 0)
+        for path, share in LEFT.items()
     }
 
 
-def test_a_running_watcher_finds_a_new_group(server, tmp_path):
-    (tmp_path / "slo.yaml").write_text(yaml.safe_dump(pyrra()))
-    with ExitStack() as stack:
-        unset = {"tenant": None, "ca_file": None, "period_start": None, "overrides": Overrides()}
-        fleet = watcher.connect(
-            stack, find(tmp_path), server.url, 60, state=tmp_path / "s", **unset
-        )
-        before = {each.labels["path"] for each in fleet.cycle(END - 600)}
-        fleet.load(find(tmp_path))
-        assert {each.labels["path"] for each in fleet.cycle(END)} ^ before == {"/new"}
+def test_each_series_of_a_ratio_has_a_budget_too(check):
+    ratio = "{errors} / {total}".format(**sloth_queries("by (path) "))
+    verdicts = check(scenario("shop", errors=None, total=None, error_ratio=ratio))
+    left = {each.service: each.budget_remaining_ratio for each in verdicts}
+    assert (len(left), left['shop{path="/pay"}']) == (5, pytest.approx(-49, abs=0.02))
+
+
+def test_a_group_that_stops_fails_unless_the_others_took_its_traffic(check):
+    failing = {each.service: each.reason for each in check(pyrra()) if not each.passes}
+    assert failing.keys() == {'shop{path="/pay"}', 'shop{path="/old"}'}
+    assert "traffic has stopped" in failing['shop{path="/old"}']
+    assert [each.passes for each in check(scenario("rollout", group_by=["pod"]))] == [True, True]
+
+
+@pytest.fixture
+def watch(server, tmp_path):
+    """`watch(document, *minutes)` polls at those minutes before the end, on one state file."""
+
+    def readings(document, *minutes):
+        (tmp_path / "slo.yaml").write_text(yaml.safe_dump(document))
+        with ExitStack() as stack:
+            unset = {"tenant": None, "ca_file": None, "period_start": None}
+            options = unset | {"state": tmp_path / "state", "overrides": Overrides()}
+            fleet = watcher.connect(stack, find(tmp_path), server.url, 60, **options)
+            return [fleet.cycle(END - 60 * each) for each in minutes]
+
+    return readings
+
+
+def test_a_second_series_leaves_the_first_its_history(watch):
+    document = scenario("rollout", **{k: rate(x, "rollout", "by (pod) ") for k, x in PAIR})
+    [alone], both = watch(document, DAY + 205, DAY + 190)
+    assert [each.service for each in (alone, *both)] == [
+        "rollout",
+        *(f'rollout{{pod="{x}"}}' for x in "ab"),
+    ]
+    assert [each.budget_remaining_ratio for each in both] == pytest.approx([0.75, 0.75], abs=0.01)
+    assert [each.service for each in watch(document, 0)[0]] == [each.service for each in both]
+
+
+@pytest.mark.parametrize("minutes", [(0,), (110, 100, 90, 80)])
+def test_errors_inside_a_gap_of_one_group_are_counted(watch, minutes):
+    _, second = watch(scenario("pair", group_by=["instance"]), *minutes)[-1]
+    assert second.budget_remaining_ratio == pytest.approx(1 - 1000 / 5760, abs=0.002)
+
+
+def coded(job, matcher='code=~"5.."', metric="http_total", tail=""):
+    errors = f'sum(rate({metric}{{job="{job}",{matcher}}}[{{{{.window}}}}])){tail}'
+    return scenario(job, errors=errors, total=rate("http", job))
+
+
+@pytest.mark.parametrize("minutes", [(0,), (40, 31, 29, 28, 20, 0)])
+@pytest.mark.parametrize("form", ["errors", "good"])
+def test_errors_count_though_their_series_begins_with_them(watch, form, minutes):
+    document = coded("burst", 'code=~"5.."' if form == "errors" else 'code="200"')
+    document["sli"][form] = document["sli"].pop("errors")
+    [reading] = watch(document, *minutes)[-1]
+    assert reading.budget_remaining_ratio == pytest.approx(1 - 8000 / 5768, abs=0.001)
+
+
+@pytest.mark.parametrize("job", ["blink", "added"])
+def test_an_old_counter_that_is_new_to_prometheus_is_no_burst(check, job):
+    [verdict] = check(coded(job))
+    assert verdict.budget_remaining_ratio == pytest.approx(0.5, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("document", "reason"),
+    [
+        (coded("healthy"), None),
+        (coded("healthy", 'code="429"'), None),
+        (coded("healthy", 'code!~"[24].."'), None),
+        (coded("healthy", 'path="/pay"', "bad_total"), None),
+        (coded("grpc", 'grpc_code=~"Internal|Unavailable"'), None),
+        (coded("healthy", metric="htp_total"), "no metric of that name"),
+        (coded("healthy", metric="htp_total", tail=" or vector(0)"), "no metric of that name"),
+        (coded("healthy", 'status=~"5.."'), "has no label `status`"),
+        (coded("healthy", 'code="5.."'), "only values such as 200, 404"),
+        (coded("healthy", 'code=~"5xx"'), "only values such as 200, 404"),
+        (coded("healthy", 'code="500",job="helthy"'), "`job` has only values such as healthy"),
+        (coded("words", 'result="failed"'), "only values such as done"),
+        (coded("renamed"), "no longer has the label `code`"),
+        (
+            coded("healthy", tail=' + sum(rate(http_total{job="healthy",code="404"}[5m]))'),
+            "A sum is empty",
+        ),
+    ],
+)
+def test_no_errors_pass_only_if_the_query_could_show_some(check, document, reason):
+    [verdict] = check(document)
+    assert verdict.passes == (not reason) and (reason or "") in verdict.reason
+    assert not reason or check(document, trust=verdict.service)[0].passes
+
+
+def test_a_ratio_with_a_default_is_checked_too(check):
+    ratio = "({errors}) / {total}".format(
+        **coded("healthy", 'cod="500"', tail=" or vector(0)")["sli"]
+    )
+    [verdict] = check(scenario("healthy", errors=None, total=None, error_ratio=ratio))
+    assert not verdict.passes and "no label `cod`" in verdict.reason
+
+
+def test_a_holiday_fails_only_while_it_lasts_and_only_if_it_was_not_announced(check):
+    document, noon = scenario("holiday"), MONDAY + 36 * 3600
+    assert "traffic has stopped" in check(document, noon)[0].reason
+    assert check(document)[0].passes and check(document, noon, trust="holiday")[0].passes
+    document["contract"]["exclude"] = [{"start": "2026-03-03 00:00", "end": "2026-03-04 00:00"}]
+    assert check(document, noon)[0].passes
+
+
+def test_a_running_watcher_finds_a_new_group(watch):
+    before, after = ({each.labels["path"] for each in cycle} for cycle in watch(pyrra(), 10, 0))
+    assert after ^ before == {"/new"}
 
 
 @pytest.mark.parametrize(
@@ -110,7 +260,13 @@ def test_a_running_watcher_finds_a_new_group(server, tmp_path):
         (scenario("silent", slice="1min"), "traffic has stopped"),
         (scenario("misspelt", " or vector(0)"), "gives no samples"),
         (scenario("misspelt", group_by=["path"]), "gives no samples"),
-        (scenario("shop", errors=rate("bad", "silent"), group_by=["path"]), "no label `path`"),
+        (scenario("shop", errors=rate("bad", "pair"), group_by=["path"]), "belong to no series"),
+        (scenario("shop", total=rate("all", "shop", "by (path) ")), "belong to no series"),
+        (scenario("shop", group_by=["paht"]), "no series with the label `paht`"),
+        (
+            scenario("shop", errors=None, total=None, parts=[sloth_queries("by (path) ")]),
+            "parts[0]: gives 5 series",
+        ),
         (
             scenario("shop", errors=None, good=rate("all", "shop"), total=rate("all", "silent")),
             "not swapped",
@@ -141,7 +297,6 @@ def test_a_gap_longer_than_the_budget_fails_until_it_is_accepted(check):
     ("keys", "message"),
     [
         ({"total": "sum(increase(all_total[5m]))"}, "use rate"),
-        ({"total": "recorded:rate5m", "group_by": ["path"]}, "take a range"),
         ({"group_by": ["a) or (b"]}, "not the name of a label"),
     ],
 )

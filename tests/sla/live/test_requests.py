@@ -139,7 +139,7 @@ def test_time_slices_are_wholly_good_or_wholly_bad(read, write):
 def test_a_fast_scrape_loses_no_error_and_smears_none(read, write):
     sli = {
         "errors": 'sum(increase(fast_total{code="500"}[{{ .window }}]))',
-        "total": "increase(fast_total[{{.window}}])",
+        "total": "sum(increase(fast_total[{{.window}}]))",
     }
     assert read(write("fast", sli), DAY).downtime_minutes == pytest.approx(0.25, rel=1e-3)
     sliced = sli | {"slice": "1min", "slice_target": "99%"}

@@ -2,8 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from elbowroom.cli.output import Json, print_json, progress_bar, say
+from elbowroom.cli.sla.prometheus_options import NO_PROMETHEUS_OPTIONS, PrometheusOptions
 
 FAILS = 3
 
@@ -15,13 +19,8 @@ def run(
     max_breach: str | None = None,
     min_remaining: str = "0%",
     min_coverage: str | None = None,
-    step: str = "60s",
-    state: Path | None = None,
-    mode: str | None = None,
-    mode_query: str | None = None,
-    period_start: str | None = None,
-    tenant: str | None = None,
-    ca_file: Path | None = None,
+    trust: Annotated[list[str] | None, Parameter(json_list=False)] = None,
+    server: PrometheusOptions = NO_PROMETHEUS_OPTIONS,
     json: Json = False,
 ) -> None:
     """Say whether each SLO has the error budget for a deploy, and exit 3 if any has not.
@@ -44,20 +43,8 @@ def run(
     min_coverage
         The least share of the period so far that must have samples. By default it is 99%, and
         the gaps must also be shorter than the budget that is left.
-    step
-        The time between samples; at least the scrape interval.
-    state
-        A file that keeps the samples, such as a watcher's. By default none are kept.
-    mode
-        The mode that is running; by default the first.
-    mode_query
-        PromQL whose series name the running mode in the label `mode`, and the SLO in `service`.
-    period_start
-        When any one period starts, if the contract does not say.
-    tenant
-        The tenant of Mimir or Cortex, which is sent as X-Scope-OrgID.
-    ca_file
-        The certificate of the CA that signed the server's.
+    trust
+        An SLO whose lack of errors or of traffic is real, with * for any text. Repeatable.
     """
     from elbowroom.sla.live.gate import check
 
@@ -69,13 +56,8 @@ def run(
             max_breach=max_breach,
             min_remaining=min_remaining,
             min_coverage=min_coverage,
-            step=step,
-            state=state,
-            mode=mode,
-            mode_query=mode_query,
-            period_start=period_start,
-            tenant=tenant,
-            ca_file=ca_file,
+            trust=trust or (),
+            **server.keys(),
             progress=progress,
         )
     if json:

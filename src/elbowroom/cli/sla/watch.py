@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from elbowroom import results
+from elbowroom.cli.sla.prometheus_options import NO_PROMETHEUS_OPTIONS, PrometheusOptions
 from elbowroom.errors import InputError
 
 
@@ -18,15 +19,9 @@ def run(
     prometheus: str | None = None,
     query: str | None = None,
     kind: Literal["up", "errors"] | None = None,
-    step: str = "60s",
-    state: Path | None = None,
     listen: str = "127.0.0.1:9855",
-    mode: str | None = None,
-    mode_query: str | None = None,
     policy: str | None = None,
-    period_start: str | None = None,
-    tenant: str | None = None,
-    ca_file: Path | None = None,
+    server: PrometheusOptions = NO_PROMETHEUS_OPTIONS,
     once: bool = False,
     at: str | None = None,
     demo: bool = False,
@@ -49,24 +44,10 @@ def run(
         For a single scenario, PromQL that gives one series, in place of its `sli`.
     kind
         Whether that series is 1 when up, which is the default, or a ratio of errors.
-    step
-        The time between samples and between polls; at least the scrape interval.
-    state
-        The file that keeps the samples seen; by default one in the user's state folder.
     listen
         The address to serve the metrics and the status page on.
-    mode
-        The mode that is running; by default the first.
-    mode_query
-        PromQL whose series name the running mode in the label `mode`, and the SLO in `service`.
     policy
         Follow this policy in place of the best one under the contract: a file, or a name.
-    period_start
-        When any one period starts, if the contract does not say.
-    tenant
-        The tenant of Mimir or Cortex, which is sent as X-Scope-OrgID.
-    ca_file
-        The certificate of the CA that signed the server's.
     once
         Print one reading of each SLO, and serve nothing.
     at
@@ -92,16 +73,10 @@ def run(
             prometheus,
             query,
             kind=kind,
-            step=step,
-            state=state,
             listen=listen,
-            mode=mode,
-            mode_query=mode_query,
             policy=policy,
-            period_start=period_start,
             at=at,
-            tenant=tenant,
-            ca_file=ca_file,
+            **server.keys(),
             reload=reload,
         )
     handlers = {"SIGTERM": signal.default_int_handler, "SIGHUP": lambda *_: reload.set()}

@@ -14,6 +14,7 @@ from elbowroom.sla.history.fitting import fit_so_far
 from elbowroom.sla.history.log import Log, Logs, read_history, read_logs
 from elbowroom.sla.history.outages import Outages
 from elbowroom.sla.history.spec import LogKeys
+from elbowroom.sla.live.chain_advice import decide_chain
 from elbowroom.sla.live.deciding import Advice, decide, mode_index
 from elbowroom.sla.live.planner import Planner
 from elbowroom.sla.live.situation import Situation
@@ -112,4 +113,7 @@ def advise(
         _situation(scenario, operator, live, now, mode_index(operator, running))
         for operator, live, running in zip(scenario.operators, logs, modes, strict=True)
     ]
-    return decide(scenario, parts, Planner(scenario, policy))
+    planner = Planner(scenario, policy)
+    if len(parts) > 1:
+        return decide_chain(scenario, parts, planner)
+    return decide(scenario, parts[0], planner)

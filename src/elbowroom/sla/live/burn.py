@@ -59,6 +59,8 @@ class SeriesFit:
     observed_minutes: float
     traffic: Traffic
     busy_hours: Flags
+    first_event: int
+    """Before this time, no events were to be expected."""
     threshold: float
     """The error ratio above which errors belong to an incident."""
     least_minutes: float
@@ -163,6 +165,7 @@ def fit_series(timeline: Timeline, contract: Contract, by_requests: bool) -> Ser
         float(timeline.known.sum() * timeline.step_seconds / 60),
         traffic,
         timeline.busy_hours(),
+        timeline.start + timeline.step_seconds * int((timeline.known & ~timeline.idle).argmax()),
         threshold,
         least,
         *_background(timeline, counted, found, exposure),

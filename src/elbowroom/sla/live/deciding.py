@@ -1,7 +1,7 @@
 """From the outages so far to the mode to run now, and what lies ahead."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,11 +9,7 @@ import numpy as np
 
 from elbowroom.errors import InputError, suggest
 from elbowroom.io.instants import local_time
-from elbowroom.sla import joint
-from elbowroom.sla.accounting import Account, account_of, combined
-from elbowroom.sla.chain import pooling
-from elbowroom.sla.chain.market import Trade, trades_now
-from elbowroom.sla.chain.splits import opening_shares
+from elbowroom.sla.accounting import Account, account_of
 from elbowroom.sla.contract import Contract
 from elbowroom.sla.forecasts import forecast
 from elbowroom.sla.forecasts.forecast import Extra
@@ -70,28 +66,6 @@ class Advice(Account):
     """How the logs were read."""
 
 
-@dataclass(frozen=True)
-class OperatorAdvice:
-    """One operator's own account under the opening split, and its part of the advice."""
-
-    name: str
-    budget_minutes: float
-    downtime_minutes: float
-    down: bool
-    current_mode: str
-    mode: str
-
-
-@dataclass(frozen=True)
-class ChainAdvice(Advice):
-    """The account is the customer's, and a mode names one for each operator."""
-
-    operators: tuple[OperatorAdvice, ...]
-    trades: tuple[Trade, ...]
-    price_per_minute: float
-    """What one more minute of downtime would cost the chain."""
-
-
 def mode_index(operator: Operator, name: str | None) -> int:
     """Return the place of the mode that is said to be running; by default the first."""
     names = [mode.name.casefold() for mode in operator.modes]
@@ -128,7 +102,7 @@ def _buying_notes(model: Model, current: int, advised: int) -> list[str]:
 
 
 def _starts(
-    contract: Contract, model: Model, now: Situation, account: Account, planner: Planner
+    contract: Contract, model: Model, now: Situation, account: Account, planner: Planner, steps: int
 ) -> tuple[Start, Start]:
     """Return the state to plan from and the one to forecast, which differ only if rolling."""
     if not contract.rolling:
@@ -138,7 +112,7 @@ def _starts(
     # With a calendar each window has a policy of its own, so there the risk alone decides.
     if len(windows) > 1 and model.coverage is None:
         coarse = forecast.coarsened(model, 0, forecast.COARSE_STEPS)
-        policy = planner.policy_for(model) or _solve(coarse, PERIOD_START)[1].policy
+        policy = planner.policy_for(model, steps) or _solve(coarse, PERIOD_START)[1].policy
     planned = now.most_demanding(model, windows, policy)
     lost = [window for window in windows if model.penalty.breached(window.downtime_minutes)]
     return planned, lost[0] if lost else planned
@@ -166,6 +140,23 @@ def _follow(policy: Policy, model: Model, start: Start, median: Start, burning: 
     return _Choice(mode, waiting, solver.evaluate(kept).expected_cost - cost, policy, policy)
 
 
+def _look_ahead(plan: Policy, model: Model, start: Start, median: Start, burning: bool) -> _Choice:
+    """Read the optimum that was solved for the whole period, as if now were a review.
+
+    Of its choices at the reviews on either side, take the one that costs least from here.
+    """
+    solver, table = forecast.solver_from(model, median, 128), plan.resampled(model)
+    later = min(median.elapsed_minutes + plan.model.review_minutes, model.period_minutes)
+    picks = [plan.action(*median), plan.action(later, *median[1:])]
+    picks = [safest_on_the_way(plan, start, median.downtime_minutes)] if burning else picks
+    following = model.review_at(median.elapsed_minutes) + 1
+    tables = {x: Policy.always(model, x).spliced(table, following) for x in (start.mode, *picks)}
+    costs = {mode: solver.evaluate(each).expected_cost for mode, each in tables.items()}
+    mode = picks[0] if burning else min(costs, key=costs.__getitem__)
+    kept = solver.evaluate(Policy.always(model, start.mode)).expected_cost
+    return _Choice(mode, costs[start.mode] - costs[mode], kept - costs[mode], plan, tables[mode])
+
+
 def _optimise(model: Model, start: Start, median: Start, burning: bool, alone: bool) -> _Choice:
     """Solve from the median state, which may be `alone`: the only one that is forecast."""
     solver, solution = _solve(model, median)
@@ -187,14 +178,17 @@ def _credits(tiers: Sequence[Tier], schedule: Penalty) -> tuple[Tier, ...]:
     return tuple(Tier(*row) for row in rows.tolist())
 
 
-def _decide(
+def decide(
     scenario: Scenario,
     now: Situation,
     planner: Planner,
-    steps: int,
+    steps: int = forecast.FINE_STEPS,
     pose: Callable[[Model], Model] = lambda model: model,
 ) -> Advice:
-    """Advise a scenario's only operator, or a chain that `pose` turns into one."""
+    """Advise a scenario's only operator, or a chain that `pose` turns into one.
+
+    Plans look ahead on about so many `steps`.
+    """
     contract = scenario.contract
     account = account_of(contract, now.outages, now.at)
     began, length = contract.bounds(now.at)[0], account.period_minutes
@@ -204,17 +198,19 @@ def _decide(
         return real, pose(forecast.expected_model(real, now.fits, length))
 
     real, model = period_from(now.at if contract.rolling else began)
-    start, reported = _starts(contract, model, now, account, planner)
+    start, reported = _starts(contract, model, now, account, planner, steps)
     opened = now.at - start.elapsed_minutes * 60
     if contract.rolling and (contract.hours or contract.exclude):
         real, model = period_from(opened)
-    policy = planner.policy_for(model)
+    policy = planner.policy_for(model, steps)
     model = forecast.coarsened(model, start.elapsed_minutes, steps)
 
     extra, burning = now.extra(contract, model, start), now.burn is not None
     states, chances = zip(*forecast.possible_starts(model, start, extra), strict=True)
     median = states[np.searchsorted(np.cumsum(chances), 0.5)]
-    if policy:
+    if policy and planner.is_plain:
+        choice = _look_ahead(policy, model, start, median, burning)
+    elif policy:
         choice = _follow(policy, model, start, median, burning)
     else:
         choice = _optimise(model, start, median, burning, len(states) == 1 and reported == start)
@@ -226,7 +222,7 @@ def _decide(
         return now.extra(contract, model if now.traffic or not now.gaps else version, reported)
 
     # A cap holds only at the reviews that its policy was made for.
-    steps = forecast.FINE_STEPS if policy else steps
+    steps = steps if planner.is_plain else forecast.FINE_STEPS
     ahead = forecast.outlook(models, choice.for_forecast, reported, extra_of, steps)
 
     credits = now.outage_credits(contract, model, reported)
@@ -272,77 +268,3 @@ def _decide(
         notes=tuple(notes),
         reading=now.reading,
     )
-
-
-def _customers_view(scenario: Scenario, parts: Sequence[Situation]) -> Situation:
-    def named(field: str) -> tuple[str, ...]:
-        each = zip(scenario.operators, parts, strict=True)
-        return tuple(f"{who.name}: {line}" for who, part in each for line in getattr(part, field))
-
-    gaps = [part.gaps for part in parts if part.gaps]
-    return Situation(
-        at=parts[0].at,
-        outages=combined(part.outages for part in parts),
-        down_since=min((p.down_since for p in parts if p.down_since is not None), default=None),
-        fits={name: fit for part in parts for name, fit in part.fits.items()},
-        gaps=combined(gaps) if gaps else None,
-        notes=named("notes"),
-        warnings=named("warnings"),
-        reading=named("reading"),
-    )
-
-
-def _decide_chain(scenario: Scenario, parts: Sequence[Situation], planner: Planner) -> ChainAdvice:
-    """Advise a chain, given each operator's situation."""
-    contract, now = scenario.contract, _customers_view(scenario, parts)
-    account = account_of(contract, now.outages, now.at)
-    real = scenario.in_period(*contract.bounds(now.at))
-    model = forecast.expected_model(real, now.fits, account.period_minutes)
-    elapsed = min((now.at - contract.bounds(now.at)[0]) / 60, model.period_minutes - 1e-3)
-    start = Start(0.0 if contract.rolling else elapsed, account.downtime_minutes)
-    rows = pooling.joint_modes_for(model, start, np.array([part.mode for part in parts]))
-
-    def pose(chain: Model) -> Model:
-        return joint.joint_model(chain, rows, delays=True)
-
-    advice, notes = _decide(scenario, now, planner, forecast.FINE_STEPS, pose), []
-    advised = rows[pose(model).operator.mode_names.index(advice.mode)]
-    own = [account_of(contract, part.outages, now.at).downtime_minutes for part in parts]
-    trades, price = trades_now(scenario, model, elapsed, account.downtime_minutes, own)
-    if trades and scenario.trading.fee:
-        notes.append("Each trade is charged a fee, so it is cheaper to trade once, at the close.")
-    if len(rows) < joint.count_joint_modes(model) or joint.has_delays(model):
-        notes.append(
-            "This chain is not solved exactly: the advice is good, and may not be the best."
-        )
-    operators = tuple(
-        OperatorAdvice(
-            name=operator.name,
-            budget_minutes=float(share * account.budget_minutes),
-            downtime_minutes=minutes,
-            down=part.down_since is not None,
-            current_mode=operator.mode_names[part.mode],
-            mode=operator.mode_names[mode],
-        )
-        for operator, share, minutes, part, mode in zip(
-            model.operators, opening_shares(scenario), own, parts, advised, strict=True
-        )
-    )
-    return ChainAdvice(
-        **vars(replace(advice, notes=(*advice.notes, *notes))),
-        operators=operators,
-        trades=trades,
-        price_per_minute=price,
-    )
-
-
-def decide(
-    scenario: Scenario,
-    parts: Sequence[Situation],
-    planner: Planner,
-    steps: int = forecast.FINE_STEPS,
-) -> Advice:
-    """Advise a scenario, given each operator's situation, planning on about so many `steps`."""
-    if len(parts) > 1:
-        return _decide_chain(scenario, parts, planner)
-    return _decide(scenario, parts[0], planner, steps)

@@ -2,16 +2,15 @@
 
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from elbowroom.errors import InputError, OperationError
+from elbowroom.errors import InputError
 from elbowroom.io import files
 from elbowroom.results import Progress
-from elbowroom.sla.live.groups import Search
-from elbowroom.sla.live.promql import Group, Source
+from elbowroom.sla.live.promql import Source
 from elbowroom.sla.live.store import Samples, Store
 from elbowroom.sla.live.timeline import DAY, Span
 from elbowroom.sla.penalty import Floats
@@ -72,11 +71,9 @@ class DemoFeed:
         self._made_to = at
         return {}
 
-    def groups(
-        self, searches: Sequence[Search], at: int
-    ) -> list[set[Group] | InputError | OperationError]:
-        """Find no groups."""
-        return [set() for _ in searches]
+    def doubt(self, source: Source) -> str | None:
+        """Believe every query."""
+        return None
 
     def modes(self, at: int) -> dict[str | None, str]:
         """Leave every service in its first mode."""

@@ -1,8 +1,10 @@
 """Many SLOs in one process: loading them, and one cycle of fetching and reading them all."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol
@@ -12,10 +14,11 @@ from elbowroom.io import files
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla.accounting import anchored
 from elbowroom.sla.forecasts import forecast
-from elbowroom.sla.live.groups import Groups, Search
+from elbowroom.sla.live.adviser import Allowance
 from elbowroom.sla.live.importing import Entry, describe, entries
-from elbowroom.sla.live.promql import Group, Source
-from elbowroom.sla.live.slo import Allowance, Overrides, Reading, Slo, Unwatched
+from elbowroom.sla.live.promql import Source
+from elbowroom.sla.live.reading import Reading, Unwatched
+from elbowroom.sla.live.slo import Overrides, Slo
 from elbowroom.sla.live.store import Store
 from elbowroom.sla.live.timeline import Span
 from elbowroom.sla.scenario import Scenario
@@ -37,8 +40,8 @@ class Feed(Protocol):
     ) -> Mapping[Source, Failure]:
         """Store what is new up to an instant, and return why that failed for some sources."""
 
-    def groups(self, searches: Sequence[Search], at: int) -> Sequence[set[Group] | Failure]:
-        """Return the groups that each search finds, or why it failed."""
+    def doubt(self, source: Source) -> str | None:
+        """Say why a source that shows no bad event might show none in an outage either."""
 
     def modes(self, at: int) -> Mapping[str | None, str]:
         """Return the mode that is running, by service, or under None for any service."""
@@ -82,7 +85,8 @@ class Fleet:
         """As the files have them."""
         self.watched: dict[str, Slo] = {}
         """Those of the last cycle, with its groups in the place of each SLO that has any."""
-        self._groups: dict[Slo, Groups] = {}
+        self.resumes = False
+        """Whether advice is kept in the store, and taken up from it after a restart."""
         self.readings: Sequence[Reading | Unwatched] = ()
         self.failures: dict[str, Failure] = {}
         """What went wrong in the last cycle, by service."""
@@ -129,29 +133,32 @@ class Fleet:
                     f"{faults[fault]} (its last good form is still watched)"
                 )
         self.slos, self._paths, self._problems = slos, paths, problems
-        grouped = (slo for slo in slos.values() if slo.group_by)
-        self._groups = {slo: self._groups.get(slo) or Groups(slo) for slo in grouped}
 
-    def _expand(self, at: int) -> tuple[list[str], dict[str, Failure]]:
-        """Look for new groups. Return the names of all readings, and the faults known so far."""
-        due = {each: search for each in self._groups.values() if (search := each.search(at))}
-        for each, found in zip(due, self._feed.groups([*due.values()], at), strict=True):
-            each.take(found, at)
+    def _fetch(self, at: int, progress: Progress) -> tuple[list[str], dict[str, Failure]]:
+        """Fetch, and find the groups. Return the names of all readings, and the faults so far."""
+        spans: dict[Source, Span] = {}
+        for slo in self.slos.values():
+            for source in slo.sources:
+                spans[source] = Span(*map(min, span := slo.span(at), spans.get(source, span)))
+        failed = self._feed.fetch(spans, at, progress)
         names, watched, faults = [], dict[str, Slo](), dict[str, Failure]()
         for name in self._paths:
-            members = {name: self.slos[name]} if name in self.slos else {}
+            members: list[Slo] = []
             fault: Failure | None = self._problems.get(name)
-            if members and (groups := self._groups.get(members[name])):
-                members = {slo.name: slo for slo in groups.members.values()} or members
-                fault = fault or groups.failure
-            names += (own := [*members] or [name])
-            watched |= members
+            if whole := self.slos.get(name):
+                fault = fault or next((failed[x] for x in whole.sources if x in failed), None)
+                try:
+                    members = whole.members(at)
+                except (InputError, OperationError) as error:
+                    fault = fault or error.with_traceback(None)
+            names += (own := [each.name for each in members] or [name])
+            watched |= {each.name: each for each in members}
             faults |= dict.fromkeys(own, fault) if fault else {}
         self.watched = watched
         return names, faults
 
     def _set_modes(self, at: int, failures: dict[str, Failure]) -> None:
-        with_modes = {name: slo for name, slo in self.watched.items() if slo.scenario.operators}
+        with_modes = {name: slo.adviser for name, slo in self.watched.items() if slo.adviser}
         try:
             running = self._feed.modes(at) if with_modes else {}
         except (InputError, OperationError) as error:
@@ -159,12 +166,19 @@ class Fleet:
             return
         if len(with_modes) == len(running) == 1:
             running = {None: next(iter(running.values()))}
-        for name, slo in with_modes.items():
+        for name, adviser in with_modes.items():
+            whole = self.watched[name].whole_name
             try:
-                if mode := running.get(name) or running.get(slo.whole_name, running.get(None)):
-                    slo.run_in(mode)
+                if mode := running.get(name) or running.get(whole, running.get(None)):
+                    adviser.run_in(mode)
             except InputError as error:
                 failures.setdefault(name, error)
+
+    def _read(self, slo: Slo, at: int, failure: Failure | None, allowance: Allowance) -> Reading:
+        if self.resumes and slo.adviser and not slo.is_fitted:
+            slo.adviser.resume(self.store.advice(slo.name) or "", at)
+        doubt = next(filter(None, map(self._feed.doubt, slo.sources)), None)
+        return slo.reading(at, str(failure) if failure else None, doubt, allowance)
 
     def cycle(self, at: int, progress: Progress = no_progress) -> Sequence[Reading | Unwatched]:
         """Fetch what is new, and read every SLO. Whatever fails, fails for its own SLO only."""
@@ -173,32 +187,27 @@ class Fleet:
             self.progress = fraction
             progress(fraction)
 
-        (names, faults), spans = self._expand(at), dict[Source, Span]()
-        for slo in self.watched.values():
-            for source in slo.sources:
-                spans[source] = Span(*map(min, slo.span(at), spans.get(source, slo.span(at))))
-        failed = self._feed.fetch(spans, at, lambda fraction: report(0.9 * fraction))
-        failures: dict[str, Failure] = {
-            name: failed[source]
-            for name, slo in self.watched.items()
-            for source in slo.sources
-            if source in failed
-        }
-        failures |= faults
+        names, failures = self._fetch(at, lambda fraction: report(0.9 * fraction))
         self._set_modes(at, failures)
-        plans = sum(bool(slo.scenario.operators) for slo in self.watched.values())
-        steps = forecast.FINE_STEPS if plans <= _MOST_FINE_PLANS else forecast.ROUGH_STEPS
+        advisers = {name: slo.adviser for name, slo in self.watched.items() if slo.adviser}
+        advised = {name: each.advised_at for name, each in advisers.items()}
+        steps = forecast.FINE_STEPS if len(advisers) <= _MOST_FINE_PLANS else forecast.ROUGH_STEPS
         allowance = Allowance(_ROUTINE_SECONDS, max(self.store.step_seconds / 2, 2), steps)
         read: dict[str, Reading | Unwatched] = {}
-        for slo in sorted(self.watched.values(), key=lambda each: each.advised_at):
+        for slo in sorted(
+            self.watched.values(), key=lambda each: advised.get(each.name, -math.inf)
+        ):
             try:
-                failure = failures.get(slo.name)
-                read[slo.name] = slo.reading(at, str(failure) if failure else None, allowance)
+                read[slo.name] = self._read(slo, at, failures.get(slo.name), allowance)
             except (InputError, OperationError) as error:
                 failures[slo.name] = error.with_traceback(None)
             except Exception as error:  # a fault of ours must not stop the other SLOs either
                 failures[slo.name] = OperationError(f"{slo.name}: cannot be read: {error!r}")
             report(0.9 + 0.1 * len(read) / len(self.watched))
+        if self.resumes:
+            with suppress(OperationError):  # a store that cannot be written fails the next fetch
+                new = {name: x.saved() for name, x in advisers.items() if x.advised_at == at}
+                self.store.keep_advice(new)
         self.readings = [read.get(name) or Unwatched(name, str(failures[name])) for name in names]
         self.failures, self.at, self.finished_at = failures, at, time.time()
         return self.readings

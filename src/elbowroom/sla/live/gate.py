@@ -1,16 +1,18 @@
 """`sla check`: whether each SLO has the error budget for a deploy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 from elbowroom import units
 from elbowroom.errors import InputError
 from elbowroom.io import files
 from elbowroom.results import Progress, no_progress
 from elbowroom.sla.live.fleet import Slos, find
-from elbowroom.sla.live.slo import Overrides, Reading, Unwatched
+from elbowroom.sla.live.reading import Reading, Unwatched
+from elbowroom.sla.live.slo import Overrides
 from elbowroom.sla.live.watcher import connect, moment_of, scratch_state, step_seconds
 from elbowroom.units import show_minutes
 
@@ -50,10 +52,15 @@ def _per_cent(share: float) -> str:
     return f"{share * 100:.4g}%"
 
 
-def _data_fault(now: Reading, min_coverage: float | None, step: int) -> str | None:
-    if now.silent_minutes:
-        return f"The traffic has stopped: the last event is {show_minutes(now.silent_minutes)} old."
-    if now.stale:
+def _data_fault(now: Reading, min_coverage: float | None, step: int, trusted: bool) -> str | None:
+    if now.unproven and not trusted:
+        return f"{now.unproven} If the query is right, name this SLO in `trust=`."
+    if now.silent_minutes and not trusted:
+        return (
+            f"The traffic has stopped: the last event is {show_minutes(now.silent_minutes)} old. "
+            "If that is expected, name this SLO in `trust=`."
+        )
+    if now.stale and not now.silent_minutes:
         if now.sample_age_minutes == float("inf"):
             return "The data is missing: its query gives no samples."
         return f"The data is stale: its last sample is {show_minutes(now.sample_age_minutes)} old."
@@ -65,10 +72,11 @@ def _data_fault(now: Reading, min_coverage: float | None, step: int) -> str | No
             f"Data is missing: samples cover {_per_cent(now.coverage)} of the period so far, and "
             f"{_per_cent(required)} is required."
         )
-    could_hide_breach = now.unseen_minutes > max(now.remaining_minutes, slack_minutes)
+    unseen = now.unknown_minutes if trusted else now.unseen_minutes
+    could_hide_breach = unseen > max(now.remaining_minutes, slack_minutes)
     if min_coverage is None and could_hide_breach and not now.breached:
         return (
-            f"Data is missing for {show_minutes(now.unseen_minutes)}, which is more than the error "
+            f"Data is missing for {show_minutes(unseen)}, which is more than the error "
             "budget that is left. If the service was up then, accept the gap with `min_coverage=`."
         )
     return None
@@ -103,6 +111,7 @@ def check(
     max_breach: float | str | None = None,
     min_remaining: float | str = 0.0,
     min_coverage: float | str | None = None,
+    trust: str | Iterable[str] = (),
     step: str = "60s",
     state: files.StrPath | None = None,
     mode: str | None = None,
@@ -117,25 +126,27 @@ def check(
     An SLO fails if it has less than `min_remaining` of its budget left, or if its chance of a
     breach is above `max_breach`. Without `max_breach` the limit is the contract's own, and a burn
     that would page fails too. Without `min_coverage`, samples must cover 99% of the period so far,
-    and the gaps must be shorter than the budget that is left. Samples are kept only if `state` is
-    given.
+    and the gaps must be shorter than the budget that is left. `trust` names SLOs, with `*` for any
+    text, whose lack of errors or of traffic is real. Samples are kept only if `state` is given.
     """
     cap, least = _share("max_breach", max_breach), _share("min_remaining", min_remaining) or 0.0
     coverage, seconds = _share("min_coverage", min_coverage), step_seconds(step)
-    found = find(scenario)
+    found, names = find(scenario), [trust] if isinstance(trust, str) else [*trust]
 
     def judge(now: Reading | Unwatched) -> Verdict:
         if isinstance(now, Unwatched) or now.error:
             reason = f"It could not be measured: {now.error}"
             return Verdict(now.service, False, reason, None, None, None)
-        fault = _data_fault(now, coverage, seconds)
+        trusted = any(now.service == each or fnmatchcase(now.service, each) for each in names)
+        fault = _data_fault(now, coverage, seconds, trusted)
         faults = [fault] if fault else [*_faults(now, cap, least)]
         reason = " ".join(faults) or (
             f"{_per_cent(now.budget_remaining_ratio)} of the error budget is left, and the chance "
             f"of a breach is {units.show_share(now.breach_probability)}."
         )
         figures = now.budget_remaining_ratio, now.burn_rate, now.breach_probability
-        return Verdict(now.service, not faults, reason, *figures, now.warnings)
+        warnings = tuple(each for each in now.warnings if each not in reason)
+        return Verdict(now.service, not faults, reason, *figures, warnings)
 
     with ExitStack() as stack:
         fleet = connect(

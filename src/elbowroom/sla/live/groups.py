@@ -1,65 +1,109 @@
-"""An SLO with `group_by`, which stands for one SLO for each group that Prometheus holds."""
+"""Groups: where a query gives several series, each set of labels is an SLO of its own."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from elbowroom.errors import InputError, OperationError
-from elbowroom.sla.live.promql import Group, Source
-from elbowroom.sla.live.slo import Slo
-from elbowroom.sla.live.timeline import DAY
+import numpy as np
+
+from elbowroom.errors import InputError
+from elbowroom.sla.live.promql import Source
+from elbowroom.sla.live.store import Samples, Store
+from elbowroom.sla.penalty import Floats
 
 MAX_GROUPS = 500
 
-_SEARCH_SECONDS = 300
+Group = tuple[tuple[str, str], ...]
+"""Labels and their values, in order."""
+
+_HANDOVER_SECONDS = 600
+_NOISE_WINDOWS = 36
 
 
-class Search(NamedTuple):
-    """A question: which values have some labels had, in some seconds up to now?"""
+class Piece(NamedTuple):
+    """Consecutive rows of a source: of all its series together, and of each."""
 
-    source: Source
-    labels: tuple[str, ...]
-    seconds: int
+    first: int
+    whole: Floats
+    groups: Mapping[Group, Floats]
 
 
-class Groups:
-    """The groups of one SLO that have had a series in the period."""
+def show(group: Group) -> str:
+    """Write labels as Prometheus does."""
+    pairs = (f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in group)
+    return f"{{{','.join(pairs)}}}"
 
-    def __init__(self, whole: Slo) -> None:
-        self.whole = whole
-        self.members: dict[Group, Slo] = {}
-        self.failure: InputError | OperationError | None = None
-        """Why the last search failed, so that a group may be missing."""
-        self._searched_at = self._renewed_at = 0
 
-    def _renews(self, at: int) -> bool:
-        return not 0 <= at - self._renewed_at < DAY
+def check_count(count: int) -> None:
+    """Refuse more groups than one SLO may have."""
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"the query gives {count:,} series, each an SLO, and {MAX_GROUPS} is the most; "
+            "add them up with sum(), or with sum by (...) and fewer labels"
+        )
 
-    def search(self, at: int) -> Search | None:
-        """Return the search that is due: of the whole period daily, and else of what is new."""
-        if self._renews(at):
-            since = int(self.whole.scenario.contract.bounds(at)[0])
-        elif at - self._searched_at >= _SEARCH_SECONDS:
-            since = self._searched_at
-        else:
-            return None
-        return Search(self.whole.sources[0], self.whole.group_by, at - since + 2 * _SEARCH_SECONDS)
 
-    def take(self, found: set[Group] | InputError | OperationError, at: int) -> None:
-        """Take the answer to that search."""
-        if not isinstance(found, set):
-            self.failure = found
-            return
-        groups = found if self._renews(at) else found | self.members.keys()
-        if len(groups) > MAX_GROUPS:
-            self.failure = InputError(
-                f"sli.group_by: gives {len(groups):,} groups, and {MAX_GROUPS} is the most; "
-                "group by fewer labels, or narrow the queries"
-            )
-            return
-        self.members = {each: self.members.get(each) or self._slo(each) for each in sorted(groups)}
-        self._renewed_at = at if self._renews(at) else self._renewed_at
-        self._searched_at, self.failure = at, None
+def _prefix(source: Source) -> str:
+    return json.dumps(source.queries)[:-1] + ", {"
 
-    def _slo(self, group: Group) -> Slo:
-        pairs = (f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in group)
-        return self.whole.of_group(f"{self.whole.name}{{{','.join(pairs)}}}", group)
+
+def _key(source: Source, group: Group) -> str:
+    return json.dumps([*source.queries, dict(group)])
+
+
+def stored_groups(
+    store: Store, source: Source, during: tuple[float, float] | None = None
+) -> dict[Group, str]:
+    """Return the key of each group's rows. A lone group's rows are those of the whole."""
+    extents = store.extents(_prefix(source))
+    return {
+        tuple(json.loads(key)[-1].items()): key if len(extents) > 1 else source.key
+        for key, extent in extents.items()
+        if len(extents) == 1
+        or not during
+        or (extent and extent[0] <= during[1] and extent[1] > during[0])
+    }
+
+
+def to_store(store: Store, source: Source, pieces: Sequence[Piece]) -> list[Samples]:
+    """Return what to store of some pieces. Groups get rows of their own once there are two."""
+    known = stored_groups(store, source)
+    found = known.keys() | {group for piece in pieces for group in piece.groups}
+    samples = []
+    if len(found) == 1 and not known:
+        samples.append(Samples(_key(source, *found), 0, np.empty((0, 2))))
+    if len(found) > 1 >= len(known) and (extent := store.extent(source.key)):
+        rows = store.read(source.key, *extent)
+        if known or (rows[:, 1] > 0).any():
+            samples.append(Samples(_key(source, next(iter(known), ())), extent[0], rows))
+    for first, whole, groups in pieces:
+        samples.append(Samples(source.key, first, whole))
+        if len(found) > 1:
+            samples += [Samples(_key(source, each), first, groups[each]) for each in groups]
+    return samples
+
+
+def group_rows(own: Floats, whole: Floats) -> Floats:
+    """Return a group's rows. While only other groups have series, it has no events."""
+    return np.where(whole[:, 1:] >= 0, np.abs(np.nan_to_num(own)), own)
+
+
+def has_handed_over(own: Floats, whole: Floats, step: int) -> bool:
+    """Return whether a group's series ended, and the other groups took over its traffic.
+
+    That is so if the whole lost less than half of that traffic, beyond doubt. A group that is
+    too small for it to show may as well be down.
+    """
+    width, active = max(_HANDOVER_SECONDS // step, 1), np.flatnonzero(own[:, 1] > 0)
+    if not len(active) or np.isfinite(own[-1, 1]) or (stop := active[-1] + 1) + width > len(own):
+        return False
+    # The last window is passed over, because a rollout takes some minutes.
+    if (count := min(stop // width - 1, _NOISE_WINDOWS)) < 3:
+        return False
+    before = slice(stop - (count + 1) * width, stop - width)
+    usual, its = (np.abs(each[before, 1]).reshape(count, width).mean(1) for each in (whole, own))
+    changes = np.abs(np.diff(usual))
+    if np.isnan(changes).all():
+        return False
+    lost = usual[-1] - np.abs(whole[stop : stop + width, 1]).mean()
+    return bool(lost + 4 * np.nanmedian(changes) < its[-1] / 2)

@@ -43,6 +43,8 @@ class Measurement:
     contract: Contract
     fit: SeriesFit
     by_requests: bool
+    is_retired: bool = False
+    """Whether it is a group whose traffic has gone to others, so that no more is expected."""
 
     @property
     def at(self) -> int:
@@ -127,7 +129,7 @@ class Measurement:
         missing = self.timeline.where(~self.timeline.sampled).clip(self.period[0], self.at)
         return missing.without(*self._closed_hours)
 
-    @property
+    @cached_property
     def coverage(self) -> float:
         """The share of the covered time so far that has samples."""
         passed = Traffic(skipped=self._closed_hours).minutes(self.period[0], self.at)
@@ -146,9 +148,17 @@ class Measurement:
 
     @cached_property
     def _silent(self) -> Flags:
-        return self.timeline.silences(self.fit.busy_hours)
+        """The steps that lack their usual events, at times that the contract counts."""
+        timeline = self.timeline
+        if not timeline.idle.any():
+            return timeline.idle
+        expected = timeline.is_outside(*uncounted(self.contract, timeline.start, self.at))
+        expected[: max(self.fit.first_event - timeline.start, 0) // timeline.step_seconds] = False
+        if self.is_retired:
+            expected[runs(timeline.total == 0)[0][-1] :] = False
+        return timeline.silences(self.fit.busy_hours) & expected
 
-    @property
+    @cached_property
     def silent_minutes(self) -> float:
         """The time since the last event, if there always used to be events in that time."""
         firsts, stops = runs(self.timeline.idle)
@@ -157,11 +167,11 @@ class Measurement:
         is_over = self.timeline.sampled[stops[-1] :].any()
         return 0.0 if is_over else float(stops[-1] - firsts[-1]) * self.timeline.step_seconds / 60
 
-    @property
+    @cached_property
     def unseen_minutes(self) -> float:
         """The covered time in which an outage would not show: gaps, and unusual silences."""
         silences = self.timeline.where(self._silent).clip(self.period[0], self.at)
-        return self.gaps.downtime_minutes + silences.without(*self._closed_hours).downtime_minutes
+        return self.gaps.downtime_minutes + silences.downtime_minutes
 
     @property
     def is_blind(self) -> bool:

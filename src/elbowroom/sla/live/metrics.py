@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from elbowroom.sla.live.slo import Reading, Unwatched
+from elbowroom.sla.live.reading import Reading, Unwatched
 
 # Each gauge's help, the reading's field, and the factor that gives Prometheus's base unit.
 _GAUGES = {
@@ -31,6 +31,7 @@ _GAUGES = {
 }
 _OTHERS = {
     "burn_rate": "The error ratio in a window, over the one that the objective allows.",
+    "unproven": "Whether the query might show no bad event even in an outage.",
     "incident": "Whether an incident is in progress.",
     "max_breach_ratio": "The contract's cap on the chance of a breach.",
     "advised_mode": "1 for the advised mode.",
@@ -61,6 +62,7 @@ def _samples(now: Reading | Unwatched) -> Iterator[tuple[str, dict[str, str], fl
         marks = (change.downtime_minutes for change in now.changes if change.at is None)
         yield "change_downtime_seconds", {}, (next(marks, None) or math.inf) * 60
     yield "incident", {}, now.incident_since is not None
+    yield "unproven", {}, now.unproven is not None
     yield "max_breach_ratio", {}, now.max_breach
     yield "reading_timestamp_seconds", {}, now.at.timestamp()
     labels = {"label_" + re.sub(r"\W", "_", k, flags=re.ASCII): v for k, v in now.labels.items()}

@@ -1,20 +1,29 @@
-"""The policy that advice follows when a contract caps the risk, or when the user names one."""
+"""The policy for a whole period that advice follows, which is kept until the fit moves."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from elbowroom import results
 from elbowroom.errors import InputError
-from elbowroom.sla.joint import JointOperator
-from elbowroom.sla.model import Model
+from elbowroom.sla.chain.accounts import Allocation
+from elbowroom.sla.chain.pooling import MOST_JOINT_MODES
+from elbowroom.sla.forecasts import forecast
+from elbowroom.sla.joint import JointModes, JointOperator, joint_model
+from elbowroom.sla.model import PERIOD_START, Model
 from elbowroom.sla.optimal import cheapest_within, contract_optimum
-from elbowroom.sla.policy import Policy
+from elbowroom.sla.policy import ChainPolicy, Policy
 from elbowroom.sla.scenario import Scenario
-from elbowroom.sla.simulation import PolicyLike, find_policy
+from elbowroom.sla.simulation import PolicyLike, find_arrangement, find_policy
 from elbowroom.sla.solver import solve
 
 _DRIFT = 0.03  # in a fitted rate, past which the policy is solved again
+
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class _Request:
 
     name: str
     numbers: str
+    steps: int
     model: Model = field(compare=False)
 
 
@@ -32,9 +42,12 @@ def _solved(request: _Request) -> tuple[Policy, float]:
     if request.name != "optimal":
         return find_policy(request.model, request.name), 0.0
     model = request.model
+    if model.max_breach is None:
+        model = forecast.coarsened(model, 0, max(request.steps, forecast.COARSE_STEPS))
+        return forecast.solver_from(model, PERIOD_START, 128).optimise().policy, 0.0
     if isinstance(model.operator, JointOperator):  # a chain has no policies of one shift to try
         optimum = solve(model, strict=False)
-        best = cheapest_within(optimum, model.max_breach or 0.0, optimum.fixed, or_safest=True)
+        best = cheapest_within(optimum, model.max_breach, optimum.fixed, or_safest=True)
     else:
         best = contract_optimum(model, or_safest=True, strict=False)
     return best.policy, best.breach_probability
@@ -68,48 +81,119 @@ def _stretched(policy: Policy, model: Model) -> Policy:
     return replace(policy, model=slower, edges=policy.edges * more).resampled(model)
 
 
-class Planner:
-    """Gives a scenario's policy for the whole period, and keeps it until the fit moves."""
+def _made_for(
+    model: Model, this_period: Callable[[], _Found], any_period: Callable[[], _Found]
+) -> _Found:
+    """Take a policy that was made for this very period, or else for any period."""
+    try:
+        return this_period()
+    except InputError:
+        if model.counted_after(0) < 0.95 * model.period_minutes:  # it follows the calendar
+            raise
+    return any_period()
 
-    def __init__(self, scenario: Scenario, policy: PolicyLike | None = None) -> None:
-        self._scenario, self._given = scenario, policy
+
+def _joint_table(policy: ChainPolicy, running: JointModes) -> tuple[JointModes, Policy]:
+    """Return the joint modes that a chain's policy reaches from one, and its table over them."""
+    edges = np.unique(np.concatenate([table.edges for table in policy.tables]))
+
+    def choices(row: tuple[int, ...]) -> JointModes:
+        """Return `[review, bin, operator]`. A joint table takes a strange row as its opening."""
+        if policy.joint_modes is not None:
+            place = (policy.joint_modes == row).all(axis=1).argmax()
+            return np.asarray(policy.joint_modes[policy.tables[0].table[:, place]])
+        own = zip(policy.tables, row, strict=True)
+        return np.dstack([x.table[:, mode, x.bins(np.append(edges, np.inf))] for x, mode in own])
+
+    rows, tables = [tuple(running.tolist())], []
+    for row in rows:  # which grow meanwhile
+        picks = choices(row)
+        found, places = np.unique(picks.reshape(-1, len(row)), axis=0, return_inverse=True)
+        rows += [each for each in map(tuple, found.tolist()) if each not in rows]
+        if len(rows) > MOST_JOINT_MODES:
+            raise InputError(
+                f"`policy=`: uses over {MOST_JOINT_MODES} combinations of modes, which is too many "
+                "to forecast; leave it out for the pooled policy, or judge it with `sla simulate`"
+            )
+        numbers = np.array([rows.index(each) for each in map(tuple, found.tolist())])
+        tables.append(numbers[places].reshape(picks.shape[:2]))
+    posed = joint_model(policy.model, np.array(rows), delays=True)
+    return np.array(rows), Policy.from_modes(posed, edges, np.stack(tables, axis=1))
+
+
+def _goes_by_the_customer(policy: ChainPolicy) -> bool:
+    return all(
+        not table.is_random
+        and (policy.joint_modes is not None or number in policy.by_customer or not len(table.edges))
+        for number, table in enumerate(policy.tables)
+    )
+
+
+class Planner:
+    """Gives a scenario's policy for the whole period, and keeps it until the fit moves.
+
+    The plain optimum is solved from the state at hand, unless the planner `keeps_optimum` too.
+    """
+
+    def __init__(
+        self, scenario: Scenario, policy: PolicyLike | None = None, keeps_optimum: bool = False
+    ) -> None:
+        self._scenario, self._given, self._keeps_optimum = scenario, policy, keeps_optimum
         self._kept: Policy | None = None
-        if isinstance(policy, Policy):
+        self._joint: Policy | None = None
+        if isinstance(policy, Policy | ChainPolicy):
             self.name = "given"
         elif Path(str(policy or "")).is_file():
             self.name = str(policy)
         else:
             self.name, self._given = str(policy or "optimal").strip().lower(), None
+        if len(scenario.operators) > 1 and self.name == "pooled":
+            self.name = "optimal"
+        self.is_plain = self.name == "optimal" and scenario.contract.max_breach is None
+        """Whether the policy is simply the cheapest from wherever one stands."""
         self.model: Model | None = None
         """The last that was asked about."""
         self.least_risk = 0.0
         """The planned chance of a breach, which is above the cap if no policy keeps that."""
-        if len(scenario.operators) > 1 and self.name not in ("optimal", "pooled"):
-            raise InputError("`policy=`: is for one operator; a chain follows its pooled policy")
-        self.name = "optimal" if len(scenario.operators) > 1 else self.name
 
-    def _load(self, given: PolicyLike, model: Model) -> Policy:
-        """Take a policy that was made for this very period, or else for any period."""
-        try:
-            return find_policy(model, given)
-        except InputError:
-            if model.counted_after(0) < 0.95 * model.period_minutes:  # it follows the calendar
-                raise
-        return _stretched(find_policy(self._scenario.model, given), model)
-
-    def policy_for(self, model: Model) -> Policy | None:
-        """Return the policy, or None if it is simply the cheapest from wherever one stands."""
-        self.model = model
-        if self.name == "optimal" and model.max_breach is None:
+    def joint_modes(self, real: Scenario, model: Model, running: JointModes) -> JointModes | None:
+        """Load a chain's given policy, if any. Return its joint modes, the one `running` first."""
+        if self.name == "optimal":
             return None
-        kept = self._kept
-        if kept is None or _has_drifted(kept.model, model):
-            if self._given is not None:
-                kept = self._load(self._given, model)
-            else:
-                nameless = replace(model, source="", operators=(replace(model.operator, name=""),))
-                kept, self.least_risk = _solved(
-                    _Request(self.name, results.to_json(nameless), model)
-                )
-        self._kept = kept
-        return replace(kept, model=model)
+        given = self.name if self._given is None else self._given
+        found = _made_for(
+            model,
+            lambda: find_arrangement(real, given),
+            lambda: find_arrangement(self._scenario, given),
+        )
+        if not (isinstance(found, Allocation) and _goes_by_the_customer(found.policy)):
+            raise InputError(
+                "`policy=`: advice for a chain follows a table of the customer's downtime, such as "
+                "a file of `plan --out`, or always:MODE. This policy draws at random or goes by "
+                "each operator's own account; judge it with `sla simulate`"
+            )
+        rows, self._joint = _joint_table(found.policy, running)
+        return rows
+
+    def _find(self, model: Model, steps: int) -> Policy:
+        if self._joint:
+            return _stretched(self._joint, model)
+        if (given := self._given) is not None:
+            return _made_for(
+                model,
+                lambda: find_policy(model, given),
+                lambda: _stretched(find_policy(self._scenario.model, given), model),
+            )
+        nameless = replace(model, source="", operators=(replace(model.operator, name=""),))
+        request = _Request(self.name, results.to_json(nameless), steps, model)
+        policy, self.least_risk = _solved(request)
+        return policy
+
+    def policy_for(self, model: Model, steps: int) -> Policy | None:
+        """Return the policy, if one is kept. The plain optimum has about so many `steps`."""
+        self.model = model
+        if self.is_plain and not self._keeps_optimum:
+            return None
+        if self._kept is None or _has_drifted(self._kept.model, model):
+            self._kept = self._find(model, steps)
+        return self._kept if self.is_plain else replace(self._kept, model=model)

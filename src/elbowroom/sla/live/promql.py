@@ -4,20 +4,22 @@ A range of five minutes smears an outage over five more, and one shorter than tw
 nothing. A range of one step plus one scrape interval holds samples that span exactly the step.
 """
 
+import functools
 import json
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from elbowroom.sla.sli import WINDOW, Indicator
 
 BATCH_LABEL = "elbowroom_query"
 
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
-_MATCHERS = rf"""\{{(?:{_STRING}|[^{{}}"'`])*\}}"""
+STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+_MATCHERS = rf"""\{{(?:{STRING}|[^{{}}"'`])*\}}"""
 SELECTOR = rf"(?:[a-zA-Z_:][\w:]*(?:\s*{_MATCHERS})?|{_MATCHERS})"
 # Strings and comments are matched too, so that nothing inside them is taken for a call.
 _RANGE_CALL = re.compile(
-    rf"{_STRING}|#.*|\b(?P<function>\w+)\s*\(\s*(?P<selector>{SELECTOR})\s*"
+    rf"{STRING}|#.*|\b(?P<function>\w+)\s*\(\s*(?P<selector>{SELECTOR})\s*"
     rf"\[\s*(?P<range>{WINDOW.pattern}|\w+)\s*\]\s*\)"
 )
 # As in `job:errors:ratio_rate{{.window}}`, which is recorded only for Sloth's own windows.
@@ -25,10 +27,21 @@ _IN_A_NAME = re.compile(rf"(?<=\w){WINDOW.pattern}")
 _SUBQUERY = re.compile(rf"{WINDOW.pattern}\s*:\s*(\d+)([smh])\s*\]")
 _USUAL_SCRAPE_SECONDS = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300)
 _PROBE_SECONDS = 600
-_RELABELS = re.compile(r"\b(label_replace|label_join|group_left|group_right)\b")
+_BARE_SUM = re.compile(rf"{STRING}|(?P<sum>\bsum\s*\()")
+# All else that looks like a name comes first: labels, durations, functions and keywords.
+_ANY_SELECTOR = re.compile(
+    rf"{STRING}|#.*|\[[^\]]*\]|\d[\w.]*|(?:\w+\s+)?\b(?:by|without)\s*\([^)]*\)"
+    r"|(?:on|ignoring|group_left|group_right)\s*\([^)]*\)|\w+\s*\("
+    r"|(?i:and|or|unless|bool|offset|group_left|group_right|atan2|inf|nan)(?![\w:])"
+    rf"|(?P<selector>{SELECTOR})"
+)
 
-Group = tuple[tuple[str, str], ...]
-"""Labels and their values."""
+
+class Window(NamedTuple):
+    """A range whose samples span some time exactly."""
+
+    seconds: float
+    span_seconds: float
 
 
 def _range(seconds: float) -> str:
@@ -47,59 +60,47 @@ def _templated(query: str) -> str:
     return _RANGE_CALL.sub(replace, query)
 
 
-def _selectors(query: str) -> list[str]:
-    return sorted({call["selector"] for call in _RANGE_CALL.finditer(query) if call["selector"]})
+def selectors_in(query: str) -> list[str]:
+    """Return the selectors of all the series that a query reads."""
+    return sorted({each["selector"] for each in _ANY_SELECTOR.finditer(query)} - {None})
 
 
-def can_be_grouped(query: str) -> bool:
-    """Return whether a group's share of a query is had by narrowing its range selectors."""
-    return bool(_selectors(query)) and not _RELABELS.search(query)
+def _is_counter(call: re.Match[str]) -> bool:
+    return call["function"] in ("rate", "increase") and bool(WINDOW.match(call["range"]))
 
 
-def groups_in(query: str, labels: tuple[str, ...], seconds: int) -> str:
-    """Return a query for the values that some labels have had in the series that a query reads."""
-    return " or ".join(
-        f"count by ({', '.join(labels)}) (count_over_time({each}[{seconds}s]))"
-        for each in _selectors(query)
-    )
+@functools.lru_cache(4096)
+def _counters(*queries: str) -> list[str]:
+    """Return the selectors of counters. A native histogram is not a number, so it is none."""
+    calls = (x for each in queries if "histogram_" not in each for x in _RANGE_CALL.finditer(each))
+    return sorted({call["selector"] for call in calls if _is_counter(call)})
 
 
-def _literal(text: str) -> str:
-    """Quote a label's value, so that no part of it passes for a call or for the placeholder."""
-    quoted = json.dumps(text, ensure_ascii=False)
-    return re.sub(r"[({\[]", lambda found: f"\\x{ord(found[0]):02x}", quoted)
-
-
-def _narrowed(query: str, group: Group) -> str:
-    matchers = ",".join(f"{label}={_literal(value)}" for label, value in group)
-
-    def replace(call: re.Match[str]) -> str:
-        if not call["selector"]:
-            return call[0]
-        name, _, others = call["selector"].partition("{")
-        return f"{call['function']}({name}{{{matchers},{others or '}'}[{call['range']}])"
-
-    return _RANGE_CALL.sub(replace, query)
+def _summed_by(query: str, labels: tuple[str, ...]) -> str:
+    by = f"sum by ({', '.join(labels)}) ("
+    if not re.search(r"\b(by|without)\s*\(", query):
+        query = _BARE_SUM.sub(lambda found: by if found["sum"] else found[0], query)
+    return f"{by}{query}\n)"
 
 
 class Source(NamedTuple):
     """The queries whose values are fetched and stored together."""
 
+    form: str
+    """The key of `sli` that holds the first query."""
     query: str
     total: str | None = None
 
     @classmethod
-    def of(cls, indicator: Indicator) -> "Source":
+    def of(cls, indicator: Indicator, group_by: tuple[str, ...] = ()) -> "Source":
         """Return the source of an SLI."""
         queries = [_IN_A_NAME.sub("5m", getattr(indicator, key)) for key in indicator.form]
         # A comparison's outcome depends on the range, so there the user's range is kept.
         if indicator.total and not any(re.search(r"\bbool\b", query) for query in queries):
             queries = [_templated(query) for query in queries]
-        return cls(*queries)
-
-    def within(self, group: Group) -> "Source":
-        """Return the source of one group's events."""
-        return Source(*(_narrowed(query, group) for query in self.queries))
+        if group_by:
+            queries = [_summed_by(query, group_by) for query in queries]
+        return cls(indicator.form[0], *queries)
 
     @property
     def queries(self) -> tuple[str, ...]:
@@ -123,8 +124,8 @@ class Source(NamedTuple):
 
     @property
     def has_default(self) -> bool:
-        """Whether `total` has a value even where there is no series, by `or vector(0)`."""
-        return bool(re.search(r"\bvector\s*\(", self.total or ""))
+        """Whether its last query has a value where there is no series, by `or vector(0)`."""
+        return bool(re.search(r"\bvector\s*\(", self.queries[-1]))
 
     def probe(self) -> str | None:
         """Return a query for the fewest samples that any series has in ten minutes."""
@@ -137,30 +138,43 @@ class Source(NamedTuple):
         ]
         return f"min({' or '.join(counts)})" if counts else None
 
-    def window_seconds(self, span_seconds: float, scrape_seconds: float) -> float:
-        """Return the length of the range that measures a span of time."""
+    def window(self, span_seconds: float, scrape_seconds: float) -> Window:
+        """Return the range that measures a span of time."""
         for number, unit in _SUBQUERY.findall(" ".join(self.queries)):
             scrape_seconds = max(scrape_seconds, int(number) * 60 ** "smh".index(unit))
         needs_two_samples = any(
             re.search(r"(rate|increase|delta)\s*\(", query) for query in self.queries
         )
-        return max(span_seconds, scrape_seconds) + (scrape_seconds if needs_two_samples else 0)
+        span = max(span_seconds, scrape_seconds)
+        return Window(span + (scrape_seconds if needs_two_samples else 0), span)
 
-    def per_second(self, window_seconds: float) -> float:
+    def per_second(self, window: Window) -> float:
         """Return the factor that makes a count over a range independent of the range's length."""
         counts = (
             self.total and WINDOW.search(self.total) and not re.search(r"rate\s*\(", self.total)
         )
-        return 1 / window_seconds if counts else 1.0
+        return 1 / window.seconds if counts else 1.0
 
-    def expressions(
-        self, step_seconds: int, window_seconds: float, wide: bool = False
-    ) -> list[str]:
-        """Return the PromQL of each query. A `wide` range may well hold a counter's reset."""
+    def expressions(self, window: Window, births: bool = False, wide: bool = False) -> list[str]:
+        """Return the PromQL of each query.
+
+        With `births` the first events of a new series count. A `wide` range may hold a reset.
+        """
         if not self.is_templated:
-            return [_fresh(query, step_seconds) for query in self.queries]
-        exact = _unclamped(self.query, window_seconds, wide)
-        return [WINDOW.sub(_range(window_seconds), each) for each in (exact, *self.queries[1:])]
+            return [_fresh(query, window.span_seconds) for query in self.queries]
+        siblings = _counters(*self.queries) if births else []
+        return [
+            _exact(query, window, (*siblings,), wide if number == 0 else None)
+            for number, query in enumerate(self.queries)
+        ]
+
+    def births(self, seconds: int) -> list[str]:
+        """Return for each counter a query for the first values of series that began in a time."""
+        return [
+            f"sum(min_over_time({each}[{seconds}s]) unless ({each} offset {seconds}s "
+            f"unless resets({each}[{seconds + 300}s]) > 0)) > 0"
+            for each in (_counters(*self.queries) if self.form != "up" else ())
+        ]
 
 
 def scrape_seconds(samples_in_probe: float) -> int:
@@ -169,30 +183,56 @@ def scrape_seconds(samples_in_probe: float) -> int:
     return next((each for each in _USUAL_SCRAPE_SECONDS if each >= least), _PROBE_SECONDS)
 
 
-def _fresh(query: str, step_seconds: int) -> str:
+def _fresh(query: str, step_seconds: float) -> str:
     """Stop a selector from repeating its last sample for five minutes, which would hide a gap."""
-    return f"({query}\n) and (time() - timestamp({query}\n) < {step_seconds})"
+    return f"({query}\n) and (time() - timestamp({query}\n) < {step_seconds:g})"
 
 
-def _unclamped(query: str, window_seconds: float, wide: bool) -> str:
-    """Count in full the first errors of a counter that stood at zero.
+def _first_events(selector: str, window: Window, siblings: Sequence[str]) -> str:
+    """Return the events of the series that have appeared in a span, which `rate` never sees.
+
+    Another series of the same target must have been there before and after. Without one, the
+    target may be old and only new to Prometheus, and its counters may hold months of events.
+    """
+    span, whole = _range(window.span_seconds), _range(window.seconds)
+    now, before = f"last_over_time({selector}[{span}])", f"offset {window.span_seconds:g}s"
+    lasting = " or ".join(
+        f"(count_over_time({each}[{span}]) and count_over_time({each}[{whole}] {before}))"
+        for each in siblings
+    )
+    return (
+        f"((({now} - last_over_time({selector}[1d] {before})) >= 0 or {now}) "
+        f"unless count_over_time({selector}[{whole}] {before}) "
+        f"and on (job, instance, pod) ({lasting}))"
+    )
+
+
+@functools.lru_cache(4096)
+def _exact(query: str, window: Window, siblings: tuple[str, ...], wide: bool | None) -> str:
+    """Fill in a query's ranges, and correct what `rate` gets wrong at the start of a counter.
 
     `rate` extrapolates to the edges of its range, but never to below zero, and so loses up to half
-    of those errors. `delta` has no such rule, and is right unless the counter was reset.
-    Native histograms cannot be compared with a number, so they are left as they are.
+    of a counter's first errors. `delta` has no such rule, and is right unless the counter was
+    reset. A total loses too little to matter, and there `wide` is None.
     """
 
     def replace(call: re.Match[str]) -> str:
-        if call["function"] not in ("rate", "increase") or not WINDOW.match(call["range"]):
+        if not _is_counter(call):
             return call[0]
-        seconds = f" / {window_seconds - 0.001:.3f}" if call["function"] == "rate" else ""
-        delta = f"delta({call['selector']}[{call['range']}]){seconds}"
-        return f"({delta} >= {call[0] if wide else 0} or {call[0]})"
+        choices, per = [call[0]], window.seconds - 0.001 if call["function"] == "rate" else 1
+        if wide is not None:
+            delta = f"delta({call['selector']}[{call['range']}]) / {per:.3f}"
+            choices.insert(0, f"{delta} >= {call[0] if wide else 0}")
+        if siblings:
+            scale = (window.seconds - 0.001) / window.span_seconds / per
+            choices.insert(0, f"{_first_events(call['selector'], window, siblings)} * {scale!r}")
+        return f"({' or '.join(choices)})" if choices[1:] else call[0]
 
-    return query if "histogram_" in query else _RANGE_CALL.sub(replace, query)
+    query = _RANGE_CALL.sub(replace, query) if _counters(query) else query
+    return WINDOW.sub(_range(window.seconds), query)
 
 
-def batch(expressions: list[str]) -> str:
+def batch(expressions: Sequence[str]) -> str:
     """Return one query for many, whose series carry the number of their own in `BATCH_LABEL`."""
     return " or ".join(
         f'label_replace(({expression}\n), "{BATCH_LABEL}", "{number}", "", "")'

@@ -45,7 +45,9 @@ def detail(slo: Slo, at: int) -> dict[str, Any]:
         math.nan,
     )
     future = at + (now.forecast_end - at) * np.linspace(0, 1, _FUTURE_POINTS) ** 1.5
-    paths = now.remaining_ratio(now.future_downtime(future, slo.advised_process()))
+    paths = now.remaining_ratio(
+        now.future_downtime(future, slo.adviser.process() if slo.adviser else None)
+    )
     band = dict(
         zip(_QUANTILES, np.quantile(paths, [*_QUANTILES.values()], axis=0).round(4), strict=True)
     )

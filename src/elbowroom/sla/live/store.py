@@ -7,8 +7,9 @@ either side of it.
 """
 
 import sqlite3
+import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,8 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_ADVICE = """CREATE TABLE IF NOT EXISTS advice (tenant TEXT NOT NULL, key TEXT NOT NULL,
+    text TEXT NOT NULL, PRIMARY KEY (tenant, key))"""
 _SERIES = "(SELECT id FROM series WHERE tenant = ? AND query = ? AND step_seconds = ?)"
 
 
@@ -65,6 +68,7 @@ class Store:
                     database.execute(statement)
             if tables and version == 1:
                 self._migrate(database)
+            database.execute(_ADVICE)
 
     def _migrate(self, database: sqlite3.Connection) -> None:
         """Move the one query of version 1, which has a row for each sample, into a series."""
@@ -112,7 +116,7 @@ class Store:
         better = (rows[:, 1] > 0) | (np.isfinite(rows[:, 1]) & ~(stored[:, 1] > 0))
         np.copyto(stored, rows, where=better[:, None] & np.isfinite(rows))
         changed = np.flatnonzero((blocks.view("u8") != before.view("u8")).any(axis=1)).tolist()
-        if changed:
+        if changed or not len(rows):  # with no rows, only the key is kept
             series = (self._tenant, key, step)
             database.execute("INSERT OR IGNORE INTO series VALUES (NULL, ?, ?, ?)", series)
             database.executemany(
@@ -140,13 +144,37 @@ class Store:
 
     def extent(self, key: str) -> tuple[int, int] | None:
         """Return two times between which all of a series' rows lie, if it has any."""
+        return self._extents(key, key).get(key)
+
+    def extents(self, prefix: str) -> dict[str, tuple[int, int] | None]:
+        """Return the extent of each series whose key has a prefix."""
+        return self._extents(prefix, prefix + chr(sys.maxunicode))
+
+    def _extents(self, first: str, last: str) -> dict[str, tuple[int, int] | None]:
         with self._open() as database:
-            low, high = database.execute(
-                f"SELECT min(number), max(number) FROM blocks WHERE series = {_SERIES}",
-                (self._tenant, key, self.step_seconds),
-            ).fetchone()
+            found = database.execute(
+                "SELECT query, (SELECT min(number) FROM blocks WHERE blocks.series = id), "
+                "(SELECT max(number) FROM blocks WHERE blocks.series = id) FROM series "
+                "WHERE tenant = ? AND query BETWEEN ? AND ? AND step_seconds = ? ORDER BY query",
+                (self._tenant, first, last, self.step_seconds),
+            ).fetchall()
         block = _BLOCK_STEPS * self.step_seconds
-        return None if low is None else (low * block, (high + 1) * block - self.step_seconds)
+        return {
+            key: None if low is None else (low * block, (high + 1) * block - self.step_seconds)
+            for key, low, high in found
+        }
+
+    def advice(self, key: str) -> str | None:
+        """Return the text that was last kept under a key."""
+        with self._open() as database:
+            query = "SELECT text FROM advice WHERE tenant = ? AND key = ?"
+            return next((text for (text,) in database.execute(query, (self._tenant, key))), None)
+
+    def keep_advice(self, texts: Mapping[str, str]) -> None:
+        """Keep the latest advice of some SLOs, which spares a restart the work."""
+        with self._open("IMMEDIATE") as database:
+            rows = ((self._tenant, key, text) for key, text in texts.items())
+            database.executemany("INSERT OR REPLACE INTO advice VALUES (?, ?, ?)", rows)
 
 
 def _span(first_step: int, count: int) -> tuple[range, slice]:

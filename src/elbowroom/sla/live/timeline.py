@@ -125,12 +125,14 @@ class Timeline:
         before, after = self.minutes_by(per_step, np.array(np.broadcast_arrays(since, until)))
         return after - before
 
+    def is_outside(self, starts: Floats, ends: Floats) -> Flags:
+        """Return the steps that are not within some times."""
+        middles = self.start + self.step_seconds * (np.arange(len(self.total)) + 0.5)
+        return np.equal(np.searchsorted(starts, middles), np.searchsorted(ends, middles))
+
     def outside(self, starts: Floats, ends: Floats) -> Floats:
         """Return the events of each step, but none for the steps within some times."""
-        if not len(starts):
-            return self.total
-        middles = self.start + self.step_seconds * (np.arange(len(self.total)) + 0.5)
-        return self.total * (np.searchsorted(starts, middles) == np.searchsorted(ends, middles))
+        return self.total * self.is_outside(starts, ends) if len(starts) else self.total
 
     def where(self, flags: Flags) -> Outages:
         """Return the stretches in which a flag is set."""
@@ -228,13 +230,19 @@ class Timeline:
         return busy & np.roll(busy, 1) & np.roll(busy, -1)
 
     def silences(self, busy_hours: Flags) -> Flags:
-        """Return the steps with no events in busy hours, in lulls that have too many of those."""
-        silent = self.idle.copy()
-        steps = np.flatnonzero(silent)
+        """Return the steps with no events in busy hours, in lulls that have too many of those.
+
+        A lull from one quiet time to another cut no traffic short. Once over, it was a day off.
+        """
+        firsts, stops = runs(self.idle)
+        steps, lengths = np.flatnonzero(self.idle), stops - firsts
         busy = busy_hours[self._hours(steps) % WEEK_HOURS]
-        lulls = np.cumsum(np.diff(steps, prepend=-2) > 1)
+        lulls, ends = np.repeat(np.arange(len(firsts)), lengths), np.cumsum(lengths)
+        last_event = len(self.idle) - 1 - (self.sampled & ~self.idle)[::-1].argmax()
+        is_day_off = ~busy[ends - lengths] & ~busy[ends - 1] & (stops <= last_event)
         least = max(_LEAST_SILENCE_SECONDS / self.step_seconds, 3)
-        silent[steps] = busy & (np.bincount(lulls, busy)[lulls] >= least)
+        silent = self.idle.copy()
+        silent[steps] = busy & ((np.bincount(lulls, busy) >= least) & ~is_day_off)[lulls]
         return silent
 
     def traffic(self) -> Traffic:
@@ -281,11 +289,6 @@ def without_default(rows: Floats, step: int) -> Floats:
     if not len(active) or first * step > 3 * DAY:  # more than a long weekend
         rows[:first] = np.nan
     return rows
-
-
-def group_rows(own: Floats, whole: Floats) -> Floats:
-    """Return a group's rows. While only other groups have series, it has no events."""
-    return np.where(whole[:, 1:] >= 0, np.abs(np.nan_to_num(own)), own)
 
 
 def timeline_of(

@@ -21,7 +21,8 @@ from elbowroom.runtime import extras
 from elbowroom.sla.live import demo, status
 from elbowroom.sla.live.fleet import Fleet, Slos, find, listed
 from elbowroom.sla.live.importing import Entry
-from elbowroom.sla.live.slo import Kind, Overrides, Reading, Unwatched
+from elbowroom.sla.live.reading import Reading, Unwatched
+from elbowroom.sla.live.slo import Kind, Overrides
 from elbowroom.sla.live.store import Store
 from elbowroom.sla.simulation import PolicyLike
 
@@ -181,6 +182,7 @@ def watch(
         if at:
             yield from _once(fleet, moment_of(at, found, seconds), progress)
         else:
+            fleet.resumes = True
             _log.info("Samples are kept in %s", fleet.store.path)
             yield from _for_ever(
                 fleet, slos, seconds, listen, reload or threading.Event(), progress

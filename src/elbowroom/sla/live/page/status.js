@@ -55,7 +55,7 @@ function stateOf(slo) {
   if (slo.breach_probability > (slo.max_breach ?? AT_RISK) || slo.alert) return "risky";
   // The chance of a breach holds only if the advice is followed.
   if (slo.mode !== slo.current_mode) return "advice";
-  return slo.error ? "unknown" : "healthy";
+  return slo.error || slo.unproven ? "unknown" : "healthy";
 }
 
 function badge(slo) {
@@ -79,7 +79,7 @@ function row(slo) {
   const left = slo.budget_remaining_ratio;
   const level = html("span", {});
   level.style.width = `${100 * Math.max(0, left ?? 0)}%`;
-  const advice = slo.error ? "Check the error" : slo.stale ? "Check the data" : order(slo);
+  const advice = slo.error ? "Check the error" : slo.stale ? "Check the data" : slo.unproven ? "Check the query" : order(slo);
   return html("tr", {},
     html("th", { scope: "row" },
       html("a", { href: linkTo(slo) }, slo.service),
@@ -87,7 +87,7 @@ function row(slo) {
     html("td", {}, badge(slo)),
     html("td", { class: "number" }, chance(slo.breach_probability, slo.breached)),
     html("td", { class: "number" }, percent(left),
-      html("span", { class: `bar ${slo.stale ? "none" : left < 0.1 ? "bad" : left < 0.3 ? "warn" : "good"}` }, level)),
+      html("span", { class: `bar ${slo.stale || slo.unproven ? "none" : left < 0.1 ? "bad" : left < 0.3 ? "warn" : "good"}` }, level)),
     html("td", { class: `number wide ${slo.burn_rate > 6 ? "hot" : ""}` }, rate(slo.burn_rate)),
     html("td", { class: "number wide" }, runsOut(slo)),
     html("td", { class: "wide" }, advice));
@@ -170,6 +170,7 @@ function summary(slo) {
   const said = [];
   if (slo.error) said.push(`${slo.at ? "The last poll failed" : "This cannot be watched"}: ${slo.error}`);
   if (!slo.at) return said;
+  if (slo.unproven) said.push(slo.unproven);
   if (slo.silent_minutes) {
     said.push(`The traffic has stopped: no event has come for ${duration(slo.silent_minutes)}.`);
   } else if (slo.stale) {

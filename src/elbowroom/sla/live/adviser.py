@@ -1,0 +1,190 @@
+"""Advice on the modes of a watched SLO, which is kept until something moves."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from elbowroom.sla.forecasts import forecast
+from elbowroom.sla.history import posterior
+from elbowroom.sla.history.estimate import Fit
+from elbowroom.sla.live.burn import IncidentProcess
+from elbowroom.sla.live.deciding import Advice, decide, mode_index
+from elbowroom.sla.live.measurement import Measurement
+from elbowroom.sla.live.planner import Planner
+from elbowroom.sla.live.situation import Situation
+from elbowroom.sla.live.timeline import DAY
+from elbowroom.sla.scenario import Scenario, leans_on_log
+from elbowroom.sla.simulation import PolicyLike
+from elbowroom.sla.sli import Sli
+from elbowroom.units import show_minutes
+
+REFRESH_SECONDS = 3600
+
+_MOVED_SHARE = 0.005  # of the budget
+
+
+class Allowance:
+    """The CPU time that one cycle may spend on fitting and solving again."""
+
+    def __init__(self, routine_seconds: float, urgent_seconds: float, steps: int) -> None:
+        self.steps = steps
+        """About how many reviews a plan may have."""
+        self._limits, self._spent = (routine_seconds, urgent_seconds), 0.0
+
+    def grants(self, *, due: bool, urgent: bool) -> bool:
+        """Return whether there is time for work that is due, or for work that is urgent."""
+        return (due or urgent) and self._spent < self._limits[urgent]
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        """Charge the block's time."""
+        started = time.thread_time()
+        try:
+            yield
+        finally:
+            self._spent += time.thread_time() - started
+
+
+class _Kept(BaseModel):
+    """Advice, and what it was worked out from."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants", defer_build=True)
+
+    fingerprint: str
+    advice: Advice
+    incident: tuple[float | None, float | None]
+    gap_minutes: float
+
+
+class Adviser:
+    """Advises the only operator of a scenario."""
+
+    def __init__(
+        self, scenario: Scenario, sli: Sli, mode: str | None, policy: PolicyLike | None
+    ) -> None:
+        [self._operator], self._is_probed = scenario.operators, bool(sli.up)
+        self._scenario, self._planner = scenario, Planner(scenario, policy, keeps_optimum=True)
+        self.modes = tuple(each.name for each in self._operator.modes) or ("as-logged",)
+        self.run_in(mode)
+        self._log = None
+        if self._operator.history and leans_on_log(self._operator):
+            from elbowroom.sla.history.log import read_history  # imports Polars
+
+            self._log = read_history(self._operator.history)
+        # A file may have changed under the same name, so advice from one is never resumed.
+        self._is_resumable = not (self._operator.history or policy)
+        terms = f"{scenario.model_dump()} {sli.model_dump()}"
+        self._fingerprint = hashlib.sha256(terms.encode()).hexdigest()
+        self._kept: _Kept | None = None
+
+    def run_in(self, mode: str | None) -> None:
+        """Take note of the mode that is running."""
+        self.mode = mode_index(self._operator, mode)
+
+    @property
+    def advised_at(self) -> float:
+        """When the advice was last worked out."""
+        return self._kept.advice.at.timestamp() if self._kept else -math.inf
+
+    def saved(self) -> str:
+        """Return the latest advice as text for `resume`."""
+        return self._kept.model_dump_json() if self._kept and self._is_resumable else ""
+
+    def resume(self, saved: str, at: int) -> None:
+        """Take up an earlier process's advice, if it is recent and was for the same terms."""
+        with suppress(ValidationError):  # another version's, so it is worked out again
+            kept = _Kept.model_validate_json(saved)
+            is_recent = 0 <= at - kept.advice.at.timestamp() < DAY
+            if self._is_resumable and is_recent and kept.fingerprint == self._fingerprint:
+                self._kept, self._planner.model = kept, self._scenario.model
+
+    def _log_fits(self, now: Measurement, history: Callable[[], Measurement]) -> dict[str, Fit]:
+        """Fit the operator's log, and after its end the outages that the SLI has shown."""
+        if self._log is None:
+            return {}
+        from elbowroom.sla.history.fitting import fit_so_far
+
+        past, until = history(), now.down_since or now.at
+        # A trickle of errors would pass for one endless outage, so only a probe extends the log.
+        seen = past.timeline.where(past.timeline.known & self._is_probed)
+        fit = fit_so_far(self._log, self._scenario.contract, until, past.outages, seen)
+        return {self._operator.name: fit}
+
+    def _situation(self, now: Measurement, fits: dict[str, Fit]) -> Situation:
+        traffic = now.fit.traffic
+        scale = 1.0 if now.contract.rolling else traffic.mean / now.mean_total
+        return Situation(
+            now.at,
+            now.outages,
+            now.down_since,
+            self.mode,
+            fits,
+            gaps=None if now.by_requests else now.gaps,
+            trickle=now.fit.background_ratio((now.forecast_end - now.at) / 60),
+            notes=tuple(note for fit in fits.values() for note in posterior.warnings(fit)),
+            burn=None if now.down_since else now.burn,
+            traffic=traffic._replace(hourly=traffic.hourly * scale) if now.by_requests else None,
+        )
+
+    def _has_moved(self, kept: _Kept, now: Measurement) -> bool:
+        """Return whether anything has happened that may change the advice."""
+        old = kept.advice
+        new, times = now.account, [each.at for each in old.changes if each.at]
+        marks = [each.downtime_minutes or 0 for each in old.changes if each.at is None]
+        marks += [new.budget_minutes, *(tier.above_minutes for tier in old.tiers)]
+        return (
+            kept.incident != (now.incident_since, now.down_since)
+            or old.current_mode != self.modes[self.mode]
+            or (old.period_start != new.period_start and not self._scenario.contract.rolling)
+            or abs(new.downtime_minutes - old.downtime_minutes) > _MOVED_SHARE * new.budget_minutes
+            or any((old.downtime_minutes > x) != (new.downtime_minutes > x) for x in marks)
+            or any(new.at >= each for each in times)
+            or abs(now.gaps.downtime_minutes - kept.gap_minutes) > 0.01 * new.period_minutes
+        )
+
+    def advise(
+        self, now: Measurement, history: Callable[[], Measurement], allowance: Allowance
+    ) -> Advice:
+        """Return the advice, which is worked out again if it is due and there is time."""
+        if kept := self._kept:
+            old = kept.advice
+            life = min(REFRESH_SECONDS, (old.forecast_end - old.at).total_seconds() / 50)
+            due = abs(now.at - self.advised_at) >= life / (6 if now.incident_since else 1)
+            if not allowance.grants(due=due, urgent=self._has_moved(kept, now)):
+                return old
+        with allowance.spending():
+            situation = self._situation(now, self._log_fits(now, history))
+            advice = decide(self._scenario, situation, self._planner, allowance.steps)
+        self._kept = _Kept.model_construct(
+            fingerprint=self._fingerprint,
+            advice=advice,
+            incident=(now.incident_since, now.down_since),
+            gap_minutes=now.gaps.downtime_minutes,
+        )
+        return advice
+
+    def process(self) -> list[IncidentProcess] | None:
+        """Return the outages of the advised mode, once there is one."""
+        if not (self._kept and self._planner.model):
+            return None
+        operator = self._planner.model.operator
+        mode = operator.modes[operator.mode_index(self._kept.advice.mode)]
+        certain = 1e6  # outages of evidence
+        pmf = forecast.repair_pmf(mode.repair)
+        return [IncidentProcess(certain, certain * mode.mttf_minutes, *pmf)]
+
+    def warnings(self, now: Measurement) -> Iterator[str]:
+        """Yield a warning if the SLI shows far more downtime than the modes allow for."""
+        if self._planner.model and self._log is None:
+            fit, modes = now.fit.fit, self._planner.model.operator.modes
+            most = max(mode.unavailability for mode in modes) * now.fit.observed_minutes
+            if fit.outages >= 3 and fit.downtime_minutes > 3 * most:
+                yield (
+                    f"The SLI shows {show_minutes(fit.downtime_minutes)} of incidents where the "
+                    f"weakest mode expects {show_minutes(most)}, so the forecast may be too "
+                    "hopeful. Check each mode's `mttf` and `repair`."
+                )

@@ -1,0 +1,175 @@
+"""Reading sources from Prometheus into a store, so that each event is counted once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from elbowroom.runtime.prometheus import Prometheus, QueryError, Series
+from elbowroom.sla.live import promql
+from elbowroom.sla.live.groups import MAX_GROUPS, Group, Piece, stored_groups, to_store
+from elbowroom.sla.live.promql import Source, Window
+from elbowroom.sla.live.replies import piece_of
+from elbowroom.sla.live.store import Samples, Store
+from elbowroom.sla.live.timeline import runs
+from elbowroom.sla.penalty import Floats
+
+_PROBES = 15
+_MOST_POINTS = 1_000_000  # in a reply, and in memory
+_MOST_BRIDGES = 50
+_BIRTH_SECONDS = 3600  # new series are looked for in stretches of this length
+_MOST_BIRTHS = 12  # of those stretches, for each selector
+
+
+class Reader:
+    """Reads from one server into one store. A source is read by one thread at a time."""
+
+    def __init__(self, server: Prometheus, store: Store) -> None:
+        self._server, self._store, self._step = server, store, store.step_seconds
+        self._scrapes: dict[Source, float] = {}
+        self._last_samples: dict[Source, dict[Group, int]] = defaultdict(dict)
+
+    def _window(self, source: Source, steps: int = 1) -> Window:
+        return source.window(steps * self._step, self._scrapes.get(source, self._step))
+
+    def characters(self, source: Source) -> int:
+        """Return how much a source adds to the length of a query for many."""
+        queries = source.expressions(self._window(source)), source.births(_BIRTH_SECONDS)
+        return max(len(promql.batch(each)) for each in queries) + 10
+
+    def probe(self, source: Source, first: int, at: int) -> None:
+        """Learn the scrape interval of the source's slowest series."""
+        if expression := source.probe():
+            apart = max((at - first) // _PROBES, 1)
+            with suppress(QueryError):  # the query itself gives the better message
+                for series in self._server.query_range(expression, at - _PROBES * apart, at, apart):
+                    if len(counts := series.values[series.values > 0]):
+                        self._scrapes[source] = promql.scrape_seconds(np.median(counts))
+
+    def _ask(self, expression: str, times: range, lookback: int | None) -> list[Series]:
+        return self._server.query_range(
+            expression, times[0], times[-1], times.step, lookback_seconds=lookback
+        )
+
+    def _ask_all(
+        self, expressions: Sequence[str], times: range, lookback: int | None = None
+    ) -> Iterator[list[Series]]:
+        """Return the answer to each of some expressions, which are asked as one."""
+        numbered: dict[str | None, list[Series]] = defaultdict(list)
+        for series in self._ask(promql.batch(expressions), times, lookback) if expressions else ():
+            numbered[series.labels.get(promql.BATCH_LABEL)].append(series)
+        return (numbered[str(number)] for number in range(len(expressions)))
+
+    def _read(self, sources: list[Source], times: range, births: bool = False) -> list[Piece]:
+        lookback = None if sources[0].is_templated else self._step
+        queries = [x for each in sources for x in each.expressions(self._window(each), births)]
+        if len(sources) == 1:
+            answers: Iterator[list[Series]] = (self._ask(x, times, lookback) for x in queries)
+        else:
+            answers = self._ask_all(queries, times, lookback)
+        return [
+            piece_of(
+                each,
+                [next(answers) for _ in each.queries],
+                times,
+                each.per_second(self._window(each)),
+            )
+            for each in sources
+        ]
+
+    def _births(self, sources: list[Source], times: range) -> Iterator[list[Piece]]:
+        """Yield for each source a second reading of the times at which series began above zero.
+
+        The query that counts their first events is slow, so a quick one finds those times.
+        """
+        steps = min(max(_BIRTH_SECONDS // self._step, 1), len(times))
+        ends, asked = times[::-steps][::-1], [each.births(steps * self._step) for each in sources]
+        answers = self._ask_all([query for each in asked for query in each], ends)
+        for source, queries in zip(sources, asked, strict=True):
+            found = [series for _ in queries for series in next(answers)]
+            largest = (each.times[np.argsort(-each.values)[:_MOST_BIRTHS]] for each in found)
+            stops = {times.index(round(end)) + 1 for each in largest for end in each}
+            yield [
+                self._read([source], times[max(stop - steps, 0) : stop], births=True)[0]
+                for stop in sorted(stops)
+            ]
+
+    def _resumed(self, source: Source, pieces: Sequence[Piece], at: int) -> int:
+        """Return where the first gap began that some pieces end for a group, or else `at`."""
+        lasts, since = self._last_samples[source], at
+        for piece in pieces:
+            for group, rows in piece.groups.items() if len(lasts | dict(piece.groups)) > 1 else ():
+                times = piece.first + self._step * np.flatnonzero(np.isfinite(rows[:, 1]))
+                if len(new := times[times > lasts.get(group, 0)]):
+                    if group in lasts and new[-1] - lasts[group] > len(new) * self._step:
+                        since = min(since, lasts[group])
+                    lasts[group] = int(new[-1])
+        return since
+
+    def poll(self, sources: list[Source], times: range) -> list[Floats]:
+        """Read the last few steps of many sources together, and return the rows of each."""
+        latest = self._read(sources, times)
+        born = list(self._births(sources, times))
+        self._store.add(
+            [
+                samples
+                for source, piece, again in zip(sources, latest, born, strict=True)
+                for samples in to_store(self._store, source, [piece, *again])
+            ]
+        )
+        for source, piece in zip(sources, latest, strict=True):
+            if (since := self._resumed(source, [piece], times[-1])) < times[-1]:
+                self._bridge(source, since, times[-1])
+        return [piece.whole for piece in latest]
+
+    def catch_up(self, source: Source, stretches: Sequence[range], first: int, at: int) -> None:
+        """Read some stretches of time, and fill the gaps that remain since the time `first`."""
+        pieces: list[Piece] = []
+        most, series, points = _MOST_POINTS // MAX_GROUPS, 1, 0
+        for left in reversed(stretches):
+            times, has_samples = left, False
+            while left:  # the latest first, which tells how many series a reply holds
+                [piece], left = self._read([source], left[-most:]), left[:-most]
+                pieces.append(piece)
+                first = min(first, self._resumed(source, [piece], at))
+                has_samples |= bool(np.isfinite(piece.whole[:, 1]).any())
+                most = _MOST_POINTS // (series := max(series, len(piece.groups)))
+                if (points := points + series * len(piece.whole)) > _MOST_POINTS:
+                    self._store.add(to_store(self._store, source, pieces))
+                    pieces, points = [], 0
+            pieces += next(self._births([source], times)) if has_samples else []
+        self._store.add(to_store(self._store, source, pieces))
+        self._bridge(source, first, at)
+
+    def _bridge(self, source: Source, first: int, at: int) -> None:
+        """Fill each gap with the events that the counters on either side of it show."""
+        if not (source.total and source.is_templated and source.has_counters):
+            return
+        keys: dict[str, Group | None] = {
+            k: g for g, k in stored_groups(self._store, source).items()
+        }
+        gaps: dict[tuple[int, int], dict[str, Floats]] = defaultdict(dict)
+        for key in (keys := keys | {source.key: None}):
+            rows = self._store.read(key, first, at)
+            for low, stop in np.column_stack(runs(np.isnan(rows[:, 1]))).tolist():
+                if low > 0 and stop < len(rows):
+                    gaps[low, stop][key] = np.nansum(np.abs(rows[[low - 1, stop]]), axis=0)
+        filled = []
+        longest = sorted(gaps, key=lambda gap: (source.key not in gaps[gap], gap[0] - gap[1]))
+        for low, stop in longest[:_MOST_BRIDGES]:
+            steps, end = stop - low, first + stop * self._step
+            window = self._window(source, steps + 2)
+            with suppress(QueryError):  # so wide a range may hold too many samples
+                queries = source.expressions(window, births=True, wide=True)
+                answers = [self._server.query(each, end) for each in queries]
+                piece = piece_of(source, answers, range(end, end + 1), source.per_second(window))
+                for key, edges in gaps[low, stop].items():
+                    means = piece.whole if (own := keys[key]) is None else piece.groups.get(own)
+                    if means is None:
+                        continue
+                    if (inside := np.maximum(means[0] * (steps + 2) - edges, 0))[1] > 0:
+                        rows = np.tile(inside / steps * [1, -1], (steps, 1))
+                        filled.append(Samples(key, first + low * self._step, rows))
+        if filled:
+            self._store.add(filled)
