@@ -141,18 +141,13 @@ def _follow(policy: Policy, model: Model, start: Start, median: Start, burning: 
 
 
 def _look_ahead(plan: Policy, model: Model, start: Start, median: Start, burning: bool) -> _Choice:
-    """Read the optimum that was solved for the whole period, as if now were a review.
-
-    Of its choices at the reviews on either side, take the one that costs least from here.
-    """
+    """Pick the mode that costs least now, if the plan is followed from the next review on."""
     solver, table = forecast.solver_from(model, median, 128), plan.resampled(model)
-    later = min(median.elapsed_minutes + plan.model.review_minutes, model.period_minutes)
-    picks = [plan.action(*median), plan.action(later, *median[1:])]
-    picks = [safest_on_the_way(plan, start, median.downtime_minutes)] if burning else picks
-    following = model.review_at(median.elapsed_minutes) + 1
-    tables = {x: Policy.always(model, x).spliced(table, following) for x in (start.mode, *picks)}
-    costs = {mode: solver.evaluate(each).expected_cost for mode, each in tables.items()}
-    mode = picks[0] if burning else min(costs, key=costs.__getitem__)
+    following, modes = model.review_at(median.elapsed_minutes) + 1, range(len(model.operator.modes))
+    tables = [Policy.always(model, mode).spliced(table, following) for mode in modes]
+    costs = [solver.evaluate(each).expected_cost for each in tables]
+    mode = min(start.mode, *modes, key=costs.__getitem__)
+    mode = safest_on_the_way(plan, start, median.downtime_minutes) if burning else mode
     kept = solver.evaluate(Policy.always(model, start.mode)).expected_cost
     return _Choice(mode, costs[start.mode] - costs[mode], kept - costs[mode], plan, tables[mode])
 

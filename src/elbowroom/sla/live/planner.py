@@ -44,7 +44,7 @@ def _solved(request: _Request) -> tuple[Policy, float]:
     model = request.model
     if model.max_breach is None:
         model = forecast.coarsened(model, 0, max(request.steps, forecast.COARSE_STEPS))
-        return forecast.solver_from(model, PERIOD_START, 128).optimise().policy, 0.0
+        return forecast.solver_from(model, PERIOD_START, 256).optimise().policy, 0.0
     if isinstance(model.operator, JointOperator):  # a chain has no policies of one shift to try
         optimum = solve(model, strict=False)
         best = cheapest_within(optimum, model.max_breach, optimum.fixed, or_safest=True)
