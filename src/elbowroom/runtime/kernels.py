@@ -53,6 +53,18 @@ class _Locator(caching.UserProvidedCacheLocator):
 class _Storage(caching.CompileResultCacheImpl):
     _locator_classes = (_Locator,)
 
+    def reduce(self, compiled: Any) -> Any:
+        """Leave out the empty environments of Numba's NumPy functions.
+
+        Nothing reads them, and to unpickle one imports its module, and with some `scipy.linalg`.
+        """
+        *rest, environments = super().reduce(compiled)
+        return *rest, tuple(
+            each
+            for each in environments
+            if each.consts or not each.globals["__name__"].startswith("numba.np.")
+        )
+
 
 class _KernelCache(caching.FunctionCache):
     """Numba's disk cache in our own folder. If it cannot be used, the kernel is compiled anew."""
@@ -88,6 +100,8 @@ def kernel(function: Function) -> Function:
         return function
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     compiled._cache = _KernelCache(function)
+    # Numba imports its extensions when it compiles. This hook would do so for cached kernels too.
+    compiled._compilation_chain_init_hook = lambda: None
     return cast(Function, compiled)
 
 
