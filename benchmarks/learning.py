@@ -18,7 +18,7 @@ from benchmarks.measure import SHARED, Row, best_seconds, command, show
 from elbowroom import sla
 from elbowroom.learn import training
 from elbowroom.sla.rl import thesis
-from elbowroom.sla.rl.environment import PAIR
+from elbowroom.sla.rl.chain_environment import PAIR
 from elbowroom.sla.rl.problem import SingleProblem
 from elbowroom.sla.rl.stepper import Stepper
 from elbowroom.sla.rl.task import SLATask, policy_of
