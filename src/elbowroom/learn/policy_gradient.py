@@ -190,7 +190,7 @@ class _PolicyGradient(DeepLearner[GradientSettingsT]):
         reward, value = step.reward, self._value(outputs, observation, step.reward)
         if (cut := step.truncated & ~step.terminated).any():
             next_value = self._value(self.predict(step.reached), step.reached, reward)
-            reward = reward + np.float32(self.settings.gamma) * next_value * cut[:, None]
+            reward = np.where(cut[:, None], reward + self.settings.gamma * next_value, reward)
         ended = step.terminated | step.truncated
         return Trajectory(observation, actions, log_probability, value, reward, ended, step.weights)
 

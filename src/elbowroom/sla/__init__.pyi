@@ -48,7 +48,7 @@ from .quoting import Offer as Offer
 from .quoting import Quote as Quote
 from .quoting import quote as quote
 from .rl.chain import TradingPolicy as TradingPolicy
-from .rl.environment import ChainEnv as ChainEnv
+from .rl.chain_environment import ChainEnv as ChainEnv
 from .rl.environment import SLAEnv as SLAEnv
 from .rl.environment import SLAVectorEnv as SLAVectorEnv
 from .rl.parallel import ChainParallelEnv as ChainParallelEnv
@@ -59,9 +59,9 @@ from .rl.thesis import ThesisReproduction as ThesisReproduction
 from .rl.thesis import reproduce_thesis as reproduce_thesis
 from .rl.training import LearnedPolicy as LearnedPolicy
 from .rl.training import TrainingResult as TrainingResult
-from .rl.training import TuningResult as TuningResult
 from .rl.training import train as train
-from .rl.training import tune as tune
+from .rl.tuning import TuningResult as TuningResult
+from .rl.tuning import tune as tune
 from .runbook import RunbookRow as RunbookRow
 from .scenario import Scenario as Scenario
 from .scenario import init as init

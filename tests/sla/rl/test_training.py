@@ -1,5 +1,7 @@
 import csv
 import signal
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -211,3 +213,20 @@ def test_the_recommendation_follows_the_figures(cost, regret, simple, said):
     trained = sla.train(three_nines("10d"), settings={"steps": 1}, points=1)
     trained = replace(trained, expected_cost=cost, optimal_cost=100, regret=regret)
     assert said in recommendation(trained, {"always:m0": 500, "random": simple})
+
+
+def test_with_cached_kernels_training_starts_without_scipys_slow_imports():
+    program = """
+import sys
+from elbowroom import sla
+from elbowroom.learn import training
+from elbowroom.sla.rl.environment import STARTER
+from elbowroom.sla.rl.training import problem_of
+problem = problem_of(sla.load(STARTER))
+settings = problem.defaults("ppo").changed({"steps": 1})
+training.train(problem.task(settings), settings)
+print({"scipy.fft", "scipy.linalg"} & set(sys.modules))
+"""
+    for _ in range(2):  # the first may compile
+        printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == "set()"

@@ -11,7 +11,8 @@ from elbowroom.report.frame import Block, Chart, Page, Table
 from elbowroom.report.sla import policy_map
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.rl.problem import SingleProblem, regret_of
-from elbowroom.sla.rl.training import TrainingResult, TuningResult
+from elbowroom.sla.rl.training import TrainingResult
+from elbowroom.sla.rl.tuning import TuningResult
 from elbowroom.units import show_money, show_share
 
 if TYPE_CHECKING:

@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 
 from elbowroom.runtime.kernels import helper
 from elbowroom.sla import dynamics
-from elbowroom.sla.chain.pooling import quick_solver
-from elbowroom.sla.chain.splits import opening_shares
 from elbowroom.sla.dynamics import Records
 from elbowroom.sla.model import Model
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats, Penalty
@@ -63,6 +61,8 @@ price_of = helper(Values.price)
 
 def pooled_values(model: Model) -> Values:
     """Solve for the values, in whichever joint mode is cheapest to be in."""
+    from elbowroom.sla.chain.pooling import quick_solver  # training starts sooner without a solver
+
     solver = quick_solver(model, _MOST_REVIEWS)
     solution = solver.optimise(keep_values=True)
     assert solution.values is not None
@@ -317,6 +317,8 @@ def trades_now(
 
     Where there is a fee they are best left to the close, when fewer may do.
     """
+    from elbowroom.sla.chain.splits import opening_shares
+
     values, count = pooled_values(model), len(own_minutes)
     market = market_of(values, opening_shares(scenario), scenario.trading)
     books = new_books(1, count, room=count)

@@ -12,7 +12,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -25,11 +25,6 @@ from elbowroom.learn.gym import reset_arguments, step_limit
 from elbowroom.learn.task import Flags
 from elbowroom.learn.task import Floats as Features
 from elbowroom.runtime.kernels import kernel
-from elbowroom.sla import dynamics
-from elbowroom.sla.chain.market import market_of, pooled_values, unpriced
-from elbowroom.sla.chain.solver import ChainSolver
-from elbowroom.sla.chain.splits import opening_shares
-from elbowroom.sla.dynamics import Records, State, System
 from elbowroom.sla.model import Model
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy, check_suits
@@ -40,15 +35,15 @@ from elbowroom.sla.rl.problem import (
     regret_of,
     training_options,
 )
-from elbowroom.sla.rl.stepper import AMOUNTS, REAL_PERIODS, Autoreset, DecisionState, Stepper
+from elbowroom.sla.rl.stepper import REAL_PERIODS, Autoreset, DecisionState, Stepper
 from elbowroom.sla.rl.task import tabulate
 from elbowroom.sla.scenario import Scenario, load
 
 Act = Callable[[Features], Any]
 """From an observation to a mode, or to the probability of each mode."""
 
-STARTER, PAIR = (files.EXAMPLES / "sla" / name for name in ("starter.yaml", "pair.yaml"))
-_METADATA: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}
+STARTER = files.EXAMPLES / "sla" / "starter.yaml"
+METADATA: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}
 
 
 @kernel
@@ -61,26 +56,11 @@ def _observe(states: DecisionState, shares: Floats, unit_minutes: float, modes: 
     return seen
 
 
-@kernel
-def _observe_chain(
-    system: System, state: State, accounts: Records, unit_minutes: float
-) -> Features:
-    seen, place = np.zeros(1 + (3 + system.mode_counts).sum(), np.float32), 1
-    seen[0] = system.times[state.periods[0].review] / system.times[-1]
-    for operator, account in enumerate(accounts[0]):
-        seen[place], seen[place + 1] = account.downtime / unit_minutes, account.share
-        if not dynamics.ended(system, state, 0):
-            seen[place + 2] = dynamics.may_choose(system, state, 0, operator)
-        seen[place + 3 + state.operators[0, operator].mode] = 1
-        place += 3 + system.mode_counts[operator]
-    return seen
-
-
 def _in_range(numbers: NDArray[Any], limits: Any) -> bool:
     return numbers.dtype.kind in "iub" and numbers.min() >= 0 and bool((numbers < limits).all())
 
 
-class _Environment:
+class Environment:
     """What every environment shares: a stepper behind checks, since kernels check no bounds."""
 
     _stepper: Stepper
@@ -131,7 +111,7 @@ class _Environment:
         return costs, ends
 
 
-class _OneOperator(_Environment):
+class _OneOperator(Environment):
     """What the single and the vector form share: their spaces, and exact grades."""
 
     def __init__(
@@ -145,8 +125,8 @@ class _OneOperator(_Environment):
         super().__init__(scenario, render_mode)
         model = self.model
         self._mode_count = len(model.operator.modes)
-        longest_repair = max(mode.repair.mean_minutes for mode in model.operator.modes)
-        self._unit_minutes = model.penalty.budget_minutes or longest_repair or 1.0
+        repairs = (mode.repair.mean_minutes for mode in model.operator.modes)
+        self._unit_minutes = model.penalty.budget_minutes or max(repairs) or 1.0
         self._shares = model.times / model.period_minutes
         self._features = network_features(model, self._problem.scales) if features else None
         options = REAL_PERIODS
@@ -251,7 +231,7 @@ class SLAEnv(_OneOperator, gymnasium.Env[Features, np.int64]):
     the cheapest mode's cost taken off, and a `cost_scale` measured by simulation.
     """
 
-    metadata = _METADATA
+    metadata = METADATA
 
     def __init__(
         self,
@@ -281,7 +261,7 @@ class SLAEnv(_OneOperator, gymnasium.Env[Features, np.int64]):
 class SLAVectorEnv(_OneOperator, VectorEnv[Features, NDArray[Any], NDArray[Any]]):
     """Many of `SLAEnv`, stepped by one kernel. One that ends spends its next step resetting."""
 
-    metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
@@ -343,78 +323,3 @@ class SLAVectorEnv(_OneOperator, VectorEnv[Features, NDArray[Any], NDArray[Any]]
     def render(self) -> Any:
         """Return a line of text for each period, if `render_mode` is `ansi`."""
         return tuple(map(self._describe, range(self.num_envs))) if self.render_mode else None
-
-
-class ChainBase(_Environment):
-    """What a chain's Gymnasium and PettingZoo environments share."""
-
-    def __init__(
-        self, scenario: Scenario | files.StrPath, render_mode: str | None, *, priced: bool
-    ) -> None:
-        super().__init__(scenario, render_mode)
-        scenario, model = self.scenario, self.model
-        values = pooled_values(model) if priced else unpriced(model)
-        self._market = market_of(values, opening_shares(scenario), scenario.trading)
-        self._stepper = Stepper(model, 1, market=self._market, autoreset=Autoreset.DISABLED)
-        modes = self._stepper.system.mode_counts
-        self._choices = np.array([[each, AMOUNTS, len(modes) + 1, AMOUNTS] for each in modes])
-        self._unit_minutes = self._market.free_minutes or 1.0
-        high = np.ones(1 + (3 + modes).sum(), np.float32)
-        high[1 + np.cumsum(3 + modes) - (3 + modes)] = model.period_minutes / self._unit_minutes
-        self.state_space = Box(np.zeros_like(high), high)
-
-    def state(self) -> Features:
-        """Return the observation of `ChainEnv`."""
-        stepper = self._stepper
-        return _observe_chain(
-            stepper.system, stepper.state, stepper.books.accounts, self._unit_minutes
-        )
-
-
-class ChainEnv(ChainBase, gymnasium.Env[Features, NDArray[np.int64]]):
-    """A chain that one controller runs, registered as `elbowroom/Chain-v0`.
-
-    ## Actions
-    Three numbers for each operator in turn: its mode; how much budget it buys (nothing, its
-    overrun, or 1, 2 or 4 lots); and from whom (0 for whoever has the most unused, or an operator's
-    index plus one). An order is met as far as the seller has unused budget.
-
-    ## Observations
-    The share of the period gone. Then, for each operator, its downtime and the budget that it
-    holds, both over the whole budget; whether it may change mode; and its mode, one-hot.
-
-    ## Rewards
-    Minus the step's cost over `cost_scale`. Penalties are charged in the last step. A step's
-    `info` has its `cost` and the customer's `downtime_minutes` so far.
-
-    ## End
-    `terminated` after the close, a step after the last review in which only trades count.
-    """
-
-    metadata = _METADATA
-
-    def __init__(
-        self, scenario: Scenario | files.StrPath = PAIR, render_mode: str | None = None
-    ) -> None:
-        super().__init__(scenario, render_mode, priced=False)
-        self.observation_space = self.state_space
-        self._limits = self._choices[:, :3].ravel()
-        self.action_space = MultiDiscrete(self._limits)
-
-    @cached_property
-    def optimal_cost(self) -> float:
-        """The pooled optimum, which no way of trading can beat."""
-        return ChainSolver(self.scenario, self.model).pooled.expected_cost
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Features, dict[str, Any]]:
-        super().reset(seed=seed)
-        self._start(self.np_random)
-        return self.state(), {}
-
-    def step(self, action: NDArray[np.int64]) -> tuple[Features, float, bool, bool, dict[str, Any]]:
-        costs, ends = self._advance(action, self._limits, 3)
-        cost = float(costs.sum())
-        info = {"cost": cost, "downtime_minutes": self._stepper.state.periods["downtime"].item()}
-        return self.state(), -cost / self.cost_scale, ends.item(), False, info

@@ -9,7 +9,7 @@ from elbowroom.errors import InputError
 from elbowroom.io import files
 from elbowroom.learn.task import Floats as Features
 from elbowroom.runtime import extras
-from elbowroom.sla.rl.environment import PAIR, ChainBase
+from elbowroom.sla.rl.chain_environment import PAIR, ChainBase
 from elbowroom.sla.scenario import Scenario
 
 extras.require("pettingzoo", "multiagent", "The parallel environment")

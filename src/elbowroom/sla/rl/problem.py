@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -36,7 +36,9 @@ from elbowroom.sla.rl.importance import Proposal, proposal_for
 from elbowroom.sla.rl.reward_scaling import ScenarioScales, measure_scales
 from elbowroom.sla.rl.stepper import Integers, StepOptions, Stepper
 from elbowroom.sla.rl.task import Encoder, SLATask, policy_of
-from elbowroom.sla.solver import Optimum, solve
+
+if TYPE_CHECKING:
+    from elbowroom.sla.solver import Optimum
 
 DECISIONS = 30
 """About how many stages a period has in training."""
@@ -266,8 +268,10 @@ class SingleProblem(LearningProblem):
         return SLATask(stepper, self.encoder(settings), cost_scale)
 
     @cached_property
-    def solved(self) -> Optimum:
+    def solved(self) -> "Optimum":
         """The exact solution, which only grading reads."""
+        from elbowroom.sla.solver import solve
+
         return solve(self.model)
 
     def grade_policy(self, policy: Policy) -> PolicyGrade:
