@@ -21,8 +21,10 @@ AREAS = (
     "network",
 )
 
-# On some machines these pin an older BLAS kernel, which would slow the peers.
-environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+# On some machines these pin an older BLAS kernel, which would slow the peers, or make every
+# process compile its imports again, which an installed package does not.
+unset = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
+environment = {key: value for key, value in os.environ.items() if not key.startswith(unset)}
 for area in sys.argv[1:] or (*AREAS, "sizes"):
     print(f"\n### {area}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{area}"], env=environment, check=True)

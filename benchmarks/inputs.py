@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 import yaml
 
-from reference import sonic_switch
+from benchmarks.traffic import write_capture
+from elbowroom import sla
+from reference import sonic_switch, vendor_output
 from reference.chains import drawn_chain
 from reference.sonic_configs import profile_per_queue as sonic_config
 
@@ -25,20 +27,22 @@ def _contract() -> dict[str, Any]:
     return {"period": "month", "availability": "99.8%", "fee": 90_000, "credits": tiers}
 
 
-def _one_operator(name: str, reviews: int, operator: dict[str, Any]) -> str:
-    review = f"{43_200 / reviews}min"
+def _one_operator(name: str, reviews: int, operator: dict[str, Any], **terms: Any) -> str:
+    review, contract = f"{43_200 / reviews}min", _contract() | terms
     operators = [{"name": "edge", **operator}]
-    return _written(name, {"contract": _contract(), "review": review, "operators": operators})
+    return _written(name, {"contract": contract, "review": review, "operators": operators})
 
 
-def operator(reviews: int) -> str:
+def operator(reviews: int, office_hours: bool = False) -> str:
     """Return a scenario with two modes and this many reviews."""
+    hours = {"hours": [{"weekly": "mon-fri", "start": "08:00", "end": "18:00"}]}
     slow = {"distribution": "weibull", "mean": "17min", "sd": "21min"}
     modes = [
         {"name": "plain", "cost": "3/h", "mttf": "6d", "repair": slow},
         {"name": "guarded", "cost": "11/h", "mttf": "8d", "repair": slow | {"scale": 0.15}},
     ]
-    return _one_operator(f"operator-{reviews}.yaml", reviews, {"modes": modes})
+    name, terms = f"operator-{reviews}-{office_hours}.yaml", hours if office_hours else {}
+    return _one_operator(name, reviews, {"modes": modes}, **terms)
 
 
 def log(rows: int, years: int = 3, seed: int = 0) -> str:
@@ -74,6 +78,14 @@ def suppliers(count: int) -> str:
     return _written(f"suppliers-{count}.yaml", chain)
 
 
+def terms(operators: int) -> str:
+    """Return the arguments that settle a month of a chain under its negotiated terms."""
+    negotiation = sla.negotiate(sla.load(chain(operators)))
+    negotiation.terms.save(name := f"terms-{operators}.json")
+    logs = (f"--log op{number}={log(200, seed=number)}" for number in range(operators))
+    return f"--terms {name} --start 2026-06-01 {' '.join(logs)}"
+
+
 def objectives(count: int) -> str:
     """Return a Sloth file."""
     slos = [{"name": f"slo-{number}", "objective": 99.9} for number in range(count)]
@@ -81,16 +93,41 @@ def objectives(count: int) -> str:
     return _written(f"sloth-{count}.yaml", spec)
 
 
-def switch(ports: int, seconds: float) -> str:
-    """Return a switch with bursts everywhere and one overloaded port."""
+def switch(ports: int, seconds: float, tcp: bool = False) -> str:
+    """Return a switch with bursts everywhere and one overloaded port, and perhaps CUBIC on two."""
     traffic = [
         {"kind": "poisson", "load": "25%"},
         {"kind": "bursts", "every": "170ms", "size": ["5%", "45%"], "rate": "10Gbps"},
         {"kind": "poisson", "load": "90%", "ports": {"random": 1, "move_every": "3s"}},
     ]
+    if tcp:
+        traffic.append({"kind": "tcp", "cc": "cubic", "flows": 4, "rtt": "5ms", "ports": [0, 1]})
     chip = {"ports": ports, "queues": 2, "rate": "1Gbps", "buffer": "4MB"}
     scenario = {"switch": chip, "duration": f"{seconds}s", "poll": "200ms", "traffic": traffic}
-    return _written(f"switch-{ports}-{seconds}.yaml", scenario | {"frame": "1400B"})
+    return _written(f"switch-{ports}-{seconds}-{tcp}.yaml", scenario | {"frame": "1400B"})
+
+
+def capture(packets: int) -> str:
+    """Return a pcap file."""
+    write_capture(Path(name := f"capture-{packets}.pcap"), packets)
+    return name
+
+
+def session(vendor: str, ports: int) -> str:
+    """Return two snapshots of a Catalyst or Junos switch, on which bursts hit every fifth port."""
+    parts = []
+    for port in range(ports):
+        name = f"Gi{port // 48 + 1}/0/{port % 48 + 1}" if vendor == "catalyst" else f"xe-0/0/{port}"
+        for minute in (1, 2):
+            queues = {1: vendor_output.Totals(minute * 10**6, minute * 900 * (port % 5 == 0))}
+            if vendor == "catalyst":
+                parts.append(vendor_output.catalyst_stats(name, queues, 60 * minute))
+            else:
+                parts.append(vendor_output.junos_queue(name, queues, 60 * minute))
+        if vendor == "catalyst":
+            parts.append(vendor_output.catalyst_config(name, [(120, 480), (0, 720)]))
+    Path(file := f"{vendor}-{ports}.txt").write_text("".join(parts))
+    return file
 
 
 def matrix(ports: int) -> str:

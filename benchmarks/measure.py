@@ -21,7 +21,11 @@ class Row(NamedTuple):
     target: str = ""
 
     def markdown(self) -> str:
-        ratio = "" if self.ratio is None else f"{self.ratio:,.{0 if self.ratio >= 20 else 1}f}x"
+        ratio = (
+            ""
+            if self.ratio is None
+            else f"{self.ratio:,.{0 if self.ratio >= 20 else 1 if self.ratio >= 2 else 2}f}x"
+        )
         return f"| {self.what} | {self.ours} | {self.peer} | {ratio} | {self.target} |"
 
 
@@ -53,8 +57,8 @@ class Process(NamedTuple):
 _MEASURED = """
 import atexit, sys
 atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
-from elbowroom.__main__ import main
-main()
+import runpy
+runpy.run_module('elbowroom', run_name='__main__')
 """
 
 
@@ -68,7 +72,7 @@ def command(*arguments: object, **environment: str) -> Process:
         text=True,
     )
     taken = time.perf_counter() - started
-    assert run.returncode == 0, run.stderr
+    assert run.returncode in (0, 3), run.stderr  # `sla check` exits 3 for an SLO that fails
     return Process(taken, int(run.stderr.split("VmHWM:")[1].split()[0]) / 1000, run.stdout)
 
 

@@ -1,19 +1,22 @@
-"""Every command and environment at a small size, the usual size and ten times that.
+"""Every command and environment at a small, a usual and a large size.
 
 `python -m benchmarks.sizes WORD...` runs only the rows whose names hold one of the words.
 """
 
 import contextlib
 import io
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchmarks import inputs
+from benchmarks import fleet, inputs
 from benchmarks.inputs import chain, logged, operator, switch
 from benchmarks.measure import best_seconds, command
+from benchmarks.servers import Server
 from elbowroom import buffer, cli, sla
 
 _AT = "--at 2026-09-15"
@@ -22,30 +25,65 @@ _AGENTS = "def first(seen): return 0\ndef even(seen): return [8] * len(seen)\n"
 Case = tuple[str, Sequence[int], Callable[[int], str]]
 """What a size counts, the sizes, and the command's arguments at a size."""
 
+_REVIEWS = [30, 720, 7200]
+_SERVERS = contextlib.ExitStack()
+
+
+@cache
+def _prometheus() -> str:
+    fleet.fill(Path.cwd())
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    return _SERVERS.enter_context(Server("prometheus", Path.cwd(), port)).url
+
+
+def _slos(count: int) -> str:
+    folder = fleet.write_slos(Path(f"slos-{count}"), count, with_modes=False)
+    return f"{folder} --prometheus {_prometheus()} --at {fleet.AT}"
+
+
+def _switch(port_seconds: int, tcp: bool = False) -> str:
+    return switch(min(port_seconds // 4, 16), max(port_seconds / 16, 4), tcp)
+
+
+def _dumps(count: int) -> str:
+    counters = " ".join(inputs.counter_dumps(64, count))
+    return f"{inputs.config_dump(64)} --interval 10s --counters {counters}"
+
+
 COMMANDS: list[Case] = [
-    ("", [1], lambda _: "sla init starter.yaml"),
+    ("", [1], lambda _: "sla init starter.yaml --force"),
     ("", [1], lambda _: "sla schema"),
     ("objectives", [1, 20, 200], lambda n: f"sla import {inputs.objectives(n)}"),
-    ("reviews", [30, 720, 7200], lambda n: f"sla validate {operator(n)}"),
-    ("reviews", [30, 720, 7200], lambda n: f"sla plan {operator(n)}"),
-    ("reviews, `--report`", [30, 720, 7200], lambda n: f"sla plan {operator(n)} --report p.html"),
+    ("reviews", _REVIEWS, lambda n: f"sla validate {operator(n)}"),
+    ("reviews", _REVIEWS, lambda n: f"sla plan {operator(n)}"),
+    ("reviews, `--report`", _REVIEWS, lambda n: f"sla plan {operator(n)} --report p.html"),
+    ("reviews, capped", _REVIEWS, lambda n: f"sla plan {operator(n)} --max-breach 2%"),
+    ("reviews, office hours", _REVIEWS, lambda n: f"sla plan {operator(n, office_hours=True)}"),
     ("operators", [2, 5, 50], lambda n: f"sla plan {chain(n)}"),
     ("periods", [10**4, 10**6, 10**7], lambda n: f"sla simulate {operator(720)} --periods {n}"),
     ("rows", [100, 10**5, 10**6], lambda n: f"sla fit {inputs.log(n)}"),
     ("rows", [20, 200, 2000], lambda n: f"sla advise {logged(n)} {_AT}"),
     ("years", [1, 3, 30], lambda n: f"sla backtest {logged(50 * n, n)}"),
+    ("SLOs, no state", [1, 10, 100], lambda n: f"sla check {_slos(n)}"),
+    ("SLOs, one reading", [1, 10, 100], lambda n: f"sla watch {_slos(n)} --state {n}.state"),
     ("operators", [2, 3, 30], lambda n: f"sla negotiate {chain(n)}"),
     ("suppliers", [2, 5, 50], lambda n: f"sla settle {inputs.suppliers(n)}"),
-    ("reviews", [30, 720, 7200], lambda n: f"sla quote {operator(n)}"),
-    ("reviews, `q`", [30, 720, 7200], lambda n: f"sla train {operator(n)} --algo q"),
-    ("reviews, `dqn`", [30, 720, 7200], lambda n: f"sla train {operator(n)} --algo dqn"),
+    ("operators, `--terms`", [2, 3, 10], lambda n: f"sla settle {inputs.terms(n)}"),
+    ("reviews", _REVIEWS, lambda n: f"sla quote {operator(n)}"),
+    ("reviews, `q`", _REVIEWS, lambda n: f"sla train {operator(n)} --algo q"),
+    ("reviews, `dqn`", _REVIEWS, lambda n: f"sla train {operator(n)} --algo dqn"),
+    ("reviews, `ppo`", _REVIEWS, lambda n: f"sla train {operator(n)} --algo ppo"),
+    ("operators, selfish", [2, 3, 6], lambda n: f"sla train {chain(n)} --algo ppo --selfish"),
     ("runs", [1, 2, 20], lambda n: f"sla tune {operator(30)} --trials {n} --seeds 1"),
     ("", [1], lambda _: "sla evaluate --agent agents:first"),
-    ("", [1], lambda _: "buffer init switch.yaml"),
+    ("", [1], lambda _: "buffer init switch.yaml --force"),
+    ("port-seconds", [8, 80, 800], lambda n: f"buffer compare {_switch(n)}"),
+    ("port-seconds, TCP", [8, 80, 800], lambda n: f"buffer compare {_switch(n, tcp=True)}"),
     (
-        "port-seconds",
-        [8, 80, 800],
-        lambda n: f"buffer compare {switch(min(n // 4, 16), 4 if n < 64 else n / 16)}",
+        "packets",
+        [10**5, 10**6, 10**7],
+        lambda n: f"buffer compare {inputs.capture(n)} --rate 1Gbps --buffer 2MB",
     ),
     ("round", [1], lambda n: f"buffer train {switch(8, 2)} --rounds {n} --out mine.policy"),
     ("", [1], lambda _: "buffer evaluate --agent agents:even"),
@@ -56,13 +94,16 @@ COMMANDS: list[Case] = [
         lambda n: f"buffer rebalance {inputs.matrix(n)} --policy learned",
     ),
     ("ports", [4, 64, 640], lambda n: f"buffer inspect {inputs.config_dump(n)}"),
+    ("SONiC dumps of 64 ports", [2, 10, 100], lambda n: f"buffer advise {_dumps(n)}"),
     (
-        "dumps of 64 ports",
-        [2, 10, 100],
-        lambda n: (
-            f"buffer advise {inputs.config_dump(64)} --interval 10s --counters "
-            + " ".join(inputs.counter_dumps(64, n))
-        ),
+        "Catalyst ports",
+        [4, 48, 432],
+        lambda n: f"buffer advise {inputs.session('catalyst', n)} --speed 1Gbps",
+    ),
+    (
+        "Junos ports",
+        [4, 48, 432],
+        lambda n: f"buffer advise {inputs.session('junos', n)} --speed 10Gbps",
     ),
     ("", [1], lambda _: "reproduce thesis"),
     ("", [1], lambda _: "reproduce disclosure"),
@@ -75,32 +116,37 @@ ENVIRONMENTS: list[tuple[str, str, Sequence[int], Callable[[int], Any]]] = [
     ("ChainParallelEnv", "operators", [2, 3, 30], lambda n: sla.ChainParallelEnv(chain(n))),
     ("MatrixEnv", "ports", [3, 48, 480], lambda n: buffer.MatrixEnv(n, 8)),
     ("SwitchEnv", "ports", [2, 6, 60], lambda n: buffer.SwitchEnv(switch(n, 10))),
+    ("SwitchStepsEnv", "ports", [2, 6, 60], lambda n: buffer.SwitchStepsEnv(switch(n, 10))),
+    ("SwitchVectorEnv", "copies", [2, 8, 32], lambda n: buffer.SwitchVectorEnv(switch(6, 10), n)),
 ]
 
 
 def _in_process(arguments: list[str]) -> float:
+    """Return the time of a second call from Python. The first also compiles what is needed."""
+
     def call() -> None:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        quiet = contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO())
+        with quiet[0], quiet[1], contextlib.suppress(SystemExit):
             cli.main(arguments)
 
     return best_seconds(call, repeats=1)
 
 
 def _command_rows(words: Sequence[str]) -> Iterator[str]:
-    yield "| Command | Size | First run | Small | Usual | Ten times | Usual, in process |"
-    yield "|---" * 7 + "|"
+    yield "| Command | Size | Small | Usual | Large | Usual, in process |"
+    yield "|---" * 6 + "|"
     for unit, sizes, arguments_at in COMMANDS:
         name = " ".join(arguments_at(sizes[0]).split()[:2])
         if not any(word in f"{name} {unit}" for word in words):
             continue
         calls = [arguments_at(size).split() for size in sizes]
-        with tempfile.TemporaryDirectory() as empty:
-            first = command(*calls[0], NUMBA_CACHE_DIR=empty)
-            runs = [str(command(*call, NUMBA_CACHE_DIR=empty)) for call in calls]
+        warm = f"{_in_process(calls[len(calls) // 2]):.2f} s"
+        for state in Path().glob("*.state*"):
+            state.unlink()
+        runs = [str(command(*call)) for call in calls]
         counted = f"{' / '.join(f'{size:,}' for size in sizes)} {unit}" if unit else "fixed"
         cells = runs if len(runs) == 3 else ["", *runs, ""]
-        warm = f"{_in_process(calls[len(calls) // 2]):.2f} s"
-        yield f"| `{name}` | {' | '.join([counted, f'{first.seconds:.1f} s', *cells, warm])} |"
+        yield f"| `{name}` | {' | '.join([counted, *cells, warm])} |"
 
 
 def _steps_per_second(env: Any) -> float:
@@ -111,7 +157,7 @@ def _steps_per_second(env: Any) -> float:
         if several
         else env.action_space.sample()
     )
-    copies, steps = getattr(env, "num_envs", 1), 40 if isinstance(env, buffer.SwitchEnv) else 1000
+    copies, steps = getattr(env, "num_envs", 1), 40 if "Switch" in type(env).__name__ else 1000
 
     def play() -> None:
         for _ in range(steps):
@@ -123,7 +169,7 @@ def _steps_per_second(env: Any) -> float:
 
 
 def _environment_rows(words: Sequence[str]) -> Iterator[str]:
-    yield "\n| Environment, steps a second | Size | Small | Usual | Ten times |"
+    yield "\n| Environment, steps a second | Size | Small | Usual | Large |"
     yield "|---" * 5 + "|"
     for name, unit, sizes, make in ENVIRONMENTS:
         if any(word in name for word in words):
@@ -133,7 +179,7 @@ def _environment_rows(words: Sequence[str]) -> Iterator[str]:
 
 
 def main(words: Sequence[str] = ("",)) -> None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _SERVERS:
         Path("agents.py").write_text(_AGENTS)
         for rows in (_command_rows, _environment_rows):
             for row in rows(words):
