@@ -84,7 +84,7 @@ class Policy:
 
     def bins(self, downtime_minutes: Any) -> Any:
         """Return the bin of a downtime, or of each of an array."""
-        return np.searchsorted(self.edges, downtime_minutes - TOLERANCE_MINUTES)
+        return self.edges.searchsorted(downtime_minutes - TOLERANCE_MINUTES)
 
     def _likeliest(self, rows: Any) -> Any:
         return self.probabilities[rows].argmax(axis=-1) if self.is_random else rows

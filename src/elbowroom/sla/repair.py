@@ -93,6 +93,8 @@ class Repair:
     def limited_mean(self, limit_minutes: Any) -> Floats:
         """Return E[min(R, limit)], the integral of the survival function."""
         limit = np.minimum(limit_minutes, self.cap_minutes)
+        if not self.shortest_minutes:
+            return self._plain_mean(limit)
         shortest = max(self.shortest_minutes - TOLERANCE_MINUTES, 0.0)
         counted = self._plain_survival(shortest) * (self.cap_minutes >= shortest)
         longer = self._plain_mean(np.maximum(limit, shortest)) - self._plain_mean(shortest)
@@ -122,8 +124,10 @@ class Repair:
         that this moves from short outages to zero, up to `most_raised` goes to one step instead.
         """
         cdf = 1 - np.diff(self.limited_mean(np.arange(count + 1) * step_minutes)) / step_minutes
-        cdf[0] -= np.clip(cdf[0] - 1 + self.survival(TOLERANCE_MINUTES), 0.0, most_raised)
-        return np.diff(cdf, prepend=0.0)
+        if most_raised:
+            cdf[0] -= np.clip(cdf[0] - 1 + self.survival(TOLERANCE_MINUTES), 0.0, most_raised)
+        cdf[1:] -= cdf[:-1]
+        return cdf
 
     def _standard(self, minutes: Any) -> Floats:
         """Return the Z or E whose draw is this length."""
@@ -167,6 +171,6 @@ class Repair:
     def scaled(self, factor: float) -> "Repair":
         """Return the distribution with every draw multiplied, before any cap."""
         if self.family == Family.EMPIRICAL:
-            return Repair.empirical(self.values * factor, self.weights)
+            return Repair(self.family, values=self.values * factor, weights=self.weights)
         spread = self.spread * (factor if self.family == Family.NORMAL else 1.0)
         return Repair(self.family, self.scale * factor, spread)

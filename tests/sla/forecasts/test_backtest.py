@@ -77,7 +77,10 @@ def test_replaying_simulated_outages_costs_what_the_solver_says():
     ]
 
     def choose(state):
-        return policy.table[model.review_at(state[0]), state.mode, policy.bins(state[1])]
+        review = model.review_at(state.elapsed_minutes)
+        choices = policy.table[review:, state.mode, policy.bins(state.downtime_minutes)]
+        same = np.argmax(np.append(choices != choices[0], True))
+        return choices[0], model.times[review + same]
 
     costs = [replay.replay(model, incidents, choose, opened, 0).cost for opened in opens]
     assert best.evaluation.expected_switches > 0.3

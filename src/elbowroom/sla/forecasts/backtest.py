@@ -19,6 +19,7 @@ from elbowroom.sla.history.fitting import failures, fitted_window
 from elbowroom.sla.history.log import Log, read_history
 from elbowroom.sla.model import PERIOD_START, Model, Start
 from elbowroom.sla.optimal import ONE_SHIFT, contract_optimum, fixed_names, one_shift
+from elbowroom.sla.penalty import Floats
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.scenario import Mode, Scenario
 from elbowroom.sla.solver import Solver
@@ -27,7 +28,7 @@ from elbowroom.units import show_count, show_minutes, show_share
 WARM_UP_PERIODS = 12
 MAX_PERIODS = 3000
 
-_SAME_RATE = 0.03  # a fit with no new outage, and a rate within this share, keeps its solution
+_SAME_FIT = 0.05  # a solution is kept until the mttf or the mean repair time moves by this share
 
 
 @dataclass(frozen=True)
@@ -125,11 +126,16 @@ def _forecasts(past: Past, model: Model, opened: float) -> Forecasts:
 
 
 def _keeping(mode: int) -> Chooser:
-    return lambda _: mode
+    return lambda _: (mode, math.inf)
 
 
 def _following(policy: Policy) -> Chooser:
-    return lambda state: policy.action(*state)
+    times, review_at = policy.model.times, policy.model.review_at
+    return lambda state: (policy.action(*state), times[review_at(state.elapsed_minutes) + 1])
+
+
+def _means(fit: Fit) -> Floats:
+    return np.array([fit.mttf_minutes, fit.repair_minutes @ fit.repair_weights])
 
 
 class _Replanner:
@@ -154,13 +160,14 @@ class _Replanner:
         self._fit, self._choose = fit, _following(best.policy)
         return solver
 
-    def __call__(self, state: Start) -> int:
-        if (day := state.elapsed_minutes // _day_minutes(self._model)) > self._day:
+    def __call__(self, state: Start) -> tuple[int, float]:
+        day_minutes = _day_minutes(self._model)
+        if (day := state.elapsed_minutes // day_minutes) > self._day:
             self._day, fit = day, self._past.fit(self._opened + state.elapsed_minutes * 60)
-            moved = abs(fit.mttf_minutes / self._fit.mttf_minutes - 1) > _SAME_RATE
-            if moved or fit.outages != self._fit.outages:
+            if np.abs(_means(fit) / _means(self._fit) - 1).max() > _SAME_FIT:
                 self._solve(fit, state)
-        return self._choose(state)
+        mode, steady_until = self._choose(state)
+        return mode, min(steady_until, (day + 1) * day_minutes)
 
 
 def _choosers(
@@ -177,7 +184,7 @@ def _choosers(
         "optimal": optimal,
         **fixed,
         **shifts,
-        "random": lambda _: int(generator.integers(len(names))),
+        "random": lambda _: (int(generator.integers(len(names))), 0.0),
     }
 
 

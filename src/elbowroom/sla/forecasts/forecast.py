@@ -166,6 +166,8 @@ def unseen(model: Model, mode: ModeModel, span_minutes: float) -> Extra:
 
 def possible_starts(model: Model, start: Start, extra: Extra) -> list[tuple[Start, float]]:
     """Lump an extra into a few states, in order of downtime and none astride a threshold."""
+    if extra is NO_EXTRA:
+        return [(start, 1.0)]
     quantiles = np.quantile(
         extra.minutes, _PARTING_QUANTILES, weights=extra.chances, method="inverted_cdf"
     )

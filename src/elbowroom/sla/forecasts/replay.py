@@ -1,6 +1,7 @@
 """Replaying a policy against the outages that really happened, by the rules of the simulator."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 from elbowroom.sla.repair import Repair
 from elbowroom.sla.scenario import Mode
 
-Chooser = Callable[[Start], int]
+Chooser = Callable[[Start], tuple[int, float]]
+"""Gives the next mode, and the elapsed time until which only an outage could change that."""
 
 
 class Incidents(NamedTuple):
@@ -61,8 +63,8 @@ def replay(
     model: Model, incidents: Sequence[Incidents], choose: Chooser, opened: float, down_until: float
 ) -> Replayed:
     """Replay the period that opens at a minute since 1970, perhaps during an outage."""
-    operator, times = model.operator, (opened + model.times).tolist()
-    firsts = [np.searchsorted(each.starts, times).tolist() for each in incidents]
+    operator, reviews = model.operator, model.times.tolist()
+    times = (opened + model.times).tolist()
     mode, ordered, locked_until, cost = 0, None, -math.inf, 0.0
 
     def counted(start: float, minutes: float) -> float:
@@ -72,20 +74,31 @@ def replay(
         return float(model.counted_by(start - opened + minutes) - model.counted_by(start - opened))
 
     lengths = [booked := counted(opened, down_until - opened)]
-    for review, elapsed in enumerate(model.times[:-1].tolist()):
+    review = 0
+    while review < len(reviews) - 1:
+        elapsed, steady_until = reviews[review], 0.0
         if down_until <= times[review] and locked_until <= elapsed + TOLERANCE_MINUTES:
-            if ordered is None and (new := choose(Start(elapsed, booked, mode))) != mode:
-                ordered, locked_until = new, elapsed + operator.modes[new].lead_minutes
-                cost += operator.switch_cost
+            if ordered is None:
+                new, steady_until = choose(Start(elapsed, booked, mode))
+                if new != mode:
+                    ordered, locked_until = new, elapsed + operator.modes[new].lead_minutes
+                    cost, steady_until = cost + operator.switch_cost, 0.0
             if ordered is not None and locked_until <= elapsed + TOLERANCE_MINUTES:
                 mode, ordered = ordered, None
                 locked_until = elapsed + operator.modes[mode].term_minutes
-        cost += operator.modes[mode].cost_per_minute * (times[review + 1] - times[review])
+        # Jump to the first review at which the choice may differ.
         starts, minutes = incidents[mode]
-        for index in range(firsts[mode][review], firsts[mode][review + 1]):
+        index = int(starts.searchsorted(times[review]))
+        after_next = bisect_right(times, starts[index]) if index < len(starts) else len(times)
+        steady = bisect_left(reviews, steady_until - TOLERANCE_MINUTES)
+        later = max(min(steady, after_next, len(reviews) - 1), review + 1)
+        cost += operator.modes[mode].cost_per_minute * (times[later] - times[review])
+        while index < len(starts) and starts[index] < times[later]:
             if starts[index] >= down_until:
                 down_until = starts[index] + minutes[index]
                 lengths.append(counted(starts[index], minutes[index]))
                 booked += lengths[-1]
+            index += 1
+        review = later
     cost += model.penalty.owed_for(lengths)
     return Replayed(cost, bool(model.penalty.breached(booked)), down_until)

@@ -53,21 +53,20 @@ class Past:
         return self._fits[until]
 
 
-def _as_logged(fit: Fit) -> ModeModel:
-    return ModeModel("", 0.0, fit.mttf_minutes, Repair.empirical(*fit.repair_pmf()))
-
-
 def by_model(past: Past, model: Model, start: Start, at: float) -> float:
     """Return the probability of a breach if the service carries on as logged."""
     if model.penalty.breached(start.downtime_minutes):
         return 1.0
     fit, extra = past.fit(at), forecast.NO_EXTRA
+    repair = Repair.empirical(*posterior.predictive(fit).repair_pmf())
     if age := past.failures.outages.clip(past.ongoing_since(at), at).downtime_minutes:
-        repair = _as_logged(posterior.predictive(fit)).repair
         extra = forecast.rest_of_outage(model, start, repair, age)
         by_then = model.counted_by(start.elapsed_minutes + extra.wait_minutes)
         extra = extra._replace(minutes=by_then - model.counted_by(start.elapsed_minutes))
-    modes = [(_as_logged(node), probability) for node, probability in posterior.quadrature(fit)]
+    modes = [
+        (ModeModel("", 0.0, node.mttf_minutes, repair.scaled(scale)), probability)
+        for node, probability, scale in posterior.quadrature(fit)
+    ]
     budget = model.penalty.budget_minutes
     return sum(
         probability

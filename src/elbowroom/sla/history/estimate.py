@@ -118,10 +118,17 @@ def _blended(outages: Outages, since: float, until: float) -> tuple[float, float
     shapes = np.cumsum(weights * counts, axis=1) / weights + PRIOR_OUTAGES
     rates = np.cumsum(weights * ups, axis=1) / weights
     rates += PRIOR_OUTAGES * np.cumsum(ups) / np.maximum(np.cumsum(counts), 1)
-    shape, rate, count, up = shapes[:, :-1], rates[:, :-1], counts[1:], ups[1:]
-    likelihoods = special.gammaln(shape + count) - special.gammaln(shape)
-    likelihoods -= shape * np.log1p(up / rate) + count * np.log1p(rate / up)
-    trust = special.softmax(likelihoods @ np.exp2(-ages[1:] / _TRACK_RECORD_DAYS))
+    record, struck = np.exp2(-ages[1:] / _TRACK_RECORD_DAYS), np.flatnonzero(counts[1:])
+    likelihoods = -(shapes[:, :-1] * np.log1p(ups[1:] / rates[:, :-1])) @ record
+    # The other terms are zero on days with no outage.
+    shape, rate, count, up = (
+        shapes[:, struck],
+        rates[:, struck],
+        counts[1:][struck],
+        ups[1:][struck],
+    )
+    rest = special.gammaln(shape + count) - special.gammaln(shape) - count * np.log1p(rate / up)
+    trust = special.softmax(likelihoods + rest @ record[struck])
     means = shapes[:, -1] / rates[:, -1]
     mean = trust @ means
     variance = trust @ (means / rates[:, -1] + (means - mean) ** 2)

@@ -114,6 +114,10 @@ class Outages:
 
     def each(self) -> tuple[Floats, Floats, Floats]:
         """Return the start, the end and the minutes of downtime of each outage."""
+        return self._each
+
+    @cached_property
+    def _each(self) -> tuple[Floats, Floats, Floats]:
         first = np.flatnonzero(np.diff(self.began, prepend=-np.inf))
         ends = np.maximum.reduceat(self.ends, first)
         return self.starts[first], ends, np.add.reduceat(self._minutes, first)
@@ -121,8 +125,10 @@ class Outages:
     def minutes_by(self, instants: ArrayLike) -> Floats:
         """Return the downtime before each instant."""
         at = np.asarray(instants, float)
-        if not len(self.starts):
-            return np.zeros(at.shape)
-        last = np.maximum(np.searchsorted(self.starts, at) - 1, 0)
-        to_come = self.ends[last] - np.clip(at, self.starts[last], self.ends[last])
-        return np.cumsum(self._minutes)[last] - to_come * self.levels[last] / 60
+        return np.interp(at, *self._running_total) if len(self.starts) else np.zeros(at.shape)
+
+    @cached_property
+    def _running_total(self) -> tuple[Floats, Floats]:
+        """Each start and end, and the downtime by then."""
+        totals = np.append(0.0, np.cumsum(self._minutes))
+        return np.column_stack([self.starts, self.ends]).ravel(), totals.repeat(2)[1:-1]

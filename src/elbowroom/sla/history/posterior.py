@@ -29,6 +29,8 @@ class QuadratureNode(NamedTuple):
 
     fit: Fit
     probability: float
+    repair_scale: float
+    """Its repair times over the log's."""
 
 
 def _mttf_at(fit: Fit, probability: float) -> float:
@@ -97,7 +99,7 @@ def quadrature(fit: Fit, among: int = 1) -> tuple[QuadratureNode, ...]:
     """
     central = predictive(fit)
     count, _, spread = fit.log_repairs()
-    rate_variance = float(special.polygamma(1, fit.evidence_outages))
+    rate_variance = float(special.zeta(2, fit.evidence_outages))  # the trigamma function
     scale_variance = spread**2 / count
     total_sd = math.sqrt(rate_variance + scale_variance)
     scores, weights = np.array(_NODES).T
@@ -110,6 +112,7 @@ def quadrature(fit: Fit, among: int = 1) -> tuple[QuadratureNode, ...]:
         QuadratureNode(
             replace(central, mttf_minutes=1 / rate, repair_minutes=central.repair_minutes * scale),
             float(weight),
+            float(scale),
         )
         for rate, scale, weight in zip(rates, scales, weights, strict=True)
     )
