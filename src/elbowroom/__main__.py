@@ -28,7 +28,7 @@ def main() -> None:
         # Our own threads fill the cores and our matrices are small, so BLAS's would only spin.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Importing Numba and SciPy makes many objects and no garbage, which is slow to walk.
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
 
         from elbowroom import cli

@@ -9,7 +9,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -150,3 +150,11 @@ def in_threads(
         return list(pool.map(work, jobs))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Start a job that releases the GIL, beside the caller's own work."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work, *arguments)
+    pool.shutdown(wait=False)
+    return future

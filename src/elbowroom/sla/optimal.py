@@ -12,6 +12,7 @@ import numpy as np
 
 from elbowroom import units
 from elbowroom.errors import InputError
+from elbowroom.runtime.kernels import in_threads
 from elbowroom.sla.model import Model
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.solver import Evaluation, Optimum, Solver, solve
@@ -108,7 +109,8 @@ def simple_policies(optimum: Optimum) -> dict[str, Evaluation]:
     """Return the fixed modes and the best policies of one shift, by name."""
     solver = optimum.solver
     fixed = dict(zip(fixed_names(solver.problem.model), optimum.fixed, strict=True))
-    return fixed | {name: solver.evaluate(one_shift(solver, name)) for name in ONE_SHIFT}
+    shifts = in_threads(lambda name: solver.evaluate(one_shift(solver, name)), ONE_SHIFT)
+    return fixed | dict(zip(ONE_SHIFT, shifts, strict=True))
 
 
 def best_of(

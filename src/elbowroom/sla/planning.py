@@ -12,6 +12,7 @@ import numpy as np
 
 from elbowroom import units
 from elbowroom.results import Progress, no_progress
+from elbowroom.runtime.kernels import in_background
 from elbowroom.runtime.workers import run_all
 from elbowroom.sla import optimal
 from elbowroom.sla.forecasts.sensitivity import Sensitivity, sensitivity
@@ -255,13 +256,22 @@ def _plan_fitted(
     fit = fits.get(model.operator.name)
     optimum = solve(model, strict=False)
     solver = optimum.solver
+    random = in_background(solver.evaluate, Policy.random(model))
     simple = optimal.simple_policies(optimum)
     cheapest = optimal.best_of(optimum, simple.values(), None)
     best = {"optimal": optimal.best_of(optimum, simple.values(), max_breach)}
     if best["optimal"] is not cheapest:
         best["unconstrained"] = cheapest
-    evaluations = best | simple | {"random": solver.evaluate(Policy.random(model))}
-    outcomes, exact = _outcomes(evaluations, optimum.converged, seed)
+    evaluations = best | simple | {"random": random.result()}
+    checking = in_background(_outcomes, evaluations, optimum.converged, seed)
+    writing = in_background(runbook, best["optimal"], solver.evaluate, max_breach)
+    doubted = unchecked = Sensitivity(
+        None, (), None, (), tuple(posterior.warnings(fit)) if fit else ()
+    )
+    if optimum.converged:  # it rests on the same solver, at up to ten times the failure rate
+        with suppress(TooLargeError):
+            doubted = sensitivity(scenario, fit, best["optimal"].policy)
+    (outcomes, exact), (rows, followed) = checking.result(), writing.result()
     most_risk = 1.0 if max_breach is None else max_breach
     within = {
         name: outcomes[name] for name in simple if outcomes[name].breach_probability <= most_risk
@@ -271,16 +281,12 @@ def _plan_fitted(
             [outcomes["optimal"], *within.values()],
             key=lambda each: (each.breach_probability > most_risk, each.expected_cost),
         )
+        rows, followed = runbook(outcomes["optimal"], solver.evaluate, max_breach)
+        followed = _sampled(followed, _sample(followed.policy, seed, _SAMPLE_WORK))
+        doubted = unchecked
     top = outcomes["optimal"]
     most_cost = top.expected_cost * (1 + AS_GOOD) + 1e-9
     as_good = tuple(name for name, each in within.items() if each.expected_cost <= most_cost)
-    doubted = Sensitivity(None, (), None, (), tuple(posterior.warnings(fit)) if fit else ())
-    if exact:  # it rests on the same solver, at up to ten times the failure rate
-        with suppress(TooLargeError):
-            doubted = sensitivity(scenario, fit, top.policy)
-    rows, followed = runbook(top, solver.evaluate, max_breach)
-    if not exact:
-        followed = _sampled(followed, _sample(followed.policy, seed, _SAMPLE_WORK))
     return Plan(
         period_minutes=model.period_minutes,
         budget_minutes=model.penalty.budget_minutes,

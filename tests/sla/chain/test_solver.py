@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import PchipInterpolator
 
 from elbowroom import sla
 from elbowroom.sla import joint
@@ -144,3 +145,12 @@ def test_a_limit_on_risk_is_kept():
     assert limited.breach_probability <= 0.05 < free.breach_probability
     assert limited.expected_cost > free.expected_cost
     assert_confirmed(limited)
+
+
+def test_the_cost_curve_is_pchip_between_its_inner_points():
+    costs = {0: 90.0, 7: 50.0, 10: 48.0, 30: 11.0, 41: 11.0, 55: 12.0, 80: 10.0}
+    curve = splits.cost_curve(costs)
+    theirs = PchipInterpolator(list(costs), list(costs.values()))(np.arange(7, 56))
+    assert curve[7:56] == pytest.approx(theirs)
+    assert curve[list(costs)] == pytest.approx(list(costs.values()))
+    assert (np.diff(curve[:42]) <= 1e-12).all()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from elbowroom import units
+from elbowroom.runtime.kernels import in_background
 from elbowroom.sla import joint
 from elbowroom.sla.chain.accounts import Allocation
 from elbowroom.sla.chain.solver import FEW, Arrangement, ChainSolver
@@ -105,14 +106,18 @@ def plan_chain(
     """Plan a chain's period. Past a dozen operators the splits are left to `negotiate`."""
     model = resolve(scenario, fits)
     solver = ChainSolver(scenario, model, seed, max_breach)
-    if solver.pool.exact:
-        solver.periods = max(solver.periods // 4, 100)  # simulation then only confirms
-    best = solver.pooled
-    others = solver.splits if len(model.operators) <= FEW else {}
-    policies = {"optimal": best} | others | solver.always
+    random = None
     if joint.count_joint_modes(model) > 1:
         periods = affordable_periods(model, every_review=True)
-        policies["random"] = solver.simulated(Allocation(ChainPolicy.random(model)), periods)
+        random = in_background(solver.simulated, Allocation(ChainPolicy.random(model)), periods)
+    if solver.pool.exact:
+        solver.periods = max(solver.periods // 4, 100)  # simulation then only confirms
+    always = in_background(lambda: solver.always)
+    best = solver.pooled
+    others = solver.splits if len(model.operators) <= FEW else {}
+    policies = {"optimal": best} | others | always.result()
+    if random:
+        policies["random"] = random.result()
     notes = [*method_notes(solver, best), *log_notes(model, fits)]
     if max_breach is not None and best.breach_probability > max_breach:
         notes.append("In simulation the safest policy found passes the limit on risk.")

@@ -1,10 +1,12 @@
 """Fixed splits: each operator holds a share of the budget and plans alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from elbowroom.runtime.kernels import in_threads
 from elbowroom.sla.chain.pooling import quick_solver
 from elbowroom.sla.model import Model
 from elbowroom.sla.penalty import Floats
@@ -50,7 +52,8 @@ def opening_shares(scenario: Scenario) -> Floats:
 
 def split(model: Model, shares: Floats) -> BudgetSplit:
     """Solve each operator's problem with its share."""
-    optima = [solve(model.alone(index, share), strict=False) for index, share in enumerate(shares)]
+    alone = [model.alone(index, share) for index, share in enumerate(shares)]
+    optima = in_threads(partial(solve, strict=False), alone)
     exact = all(optimum.converged for optimum in optima)
     return BudgetSplit(model, shares, tuple(optimum.cheapest for optimum in optima), exact)
 
@@ -76,13 +79,32 @@ def _cheapest_division(curves: Sequence[Floats]) -> list[int]:
     return [left, *reversed(division)]
 
 
+def cost_curve(costs: Mapping[int, float]) -> Floats:
+    """Return the cost at 0, 1, 2... parts, by a monotone cubic through those that are known.
+
+    This is PCHIP, but for the two ends. SciPy's takes longer to import than the search takes.
+    """
+    parts, known = np.array(sorted(costs.items())).T
+    widths = np.diff(parts)
+    secants = np.diff(known) / widths
+    before, after = 2 * widths[1:] + widths[:-1], widths[1:] + 2 * widths[:-1]
+    alike = secants[:-1] * secants[1:] > 0
+    divisors = np.where(alike, before * secants[1:] + after * secants[:-1], np.inf)
+    slopes = np.r_[
+        secants[0], (before + after) * secants[:-1] * secants[1:] / divisors, secants[-1]
+    ]
+    every = np.arange(parts[-1] + 1)
+    span = np.searchsorted(parts[1:-1], every)
+    along = (every - parts[span]) / widths[span]
+    bend = (slopes[span] - secants[span]) * (1 - along) - (slopes[span + 1] - secants[span]) * along
+    return known[span] + widths[span] * along * (secants[span] + (1 - along) * bend)
+
+
 def best_shares(model: Model) -> Floats:
     """Return the shares that cost the least in sum.
 
     Each operator's cost is interpolated between some shares, and more are tried near the best.
     """
-    from scipy.interpolate import PchipInterpolator  # slow to import
-
     count = len(model.operators)
     whole = min(_PARTS_AN_OPERATOR, _MOST_PARTS // count) * count
     first = {min(round(size * whole / count), whole) for size in _FIRST_TRIES} | {whole}
@@ -93,8 +115,7 @@ def best_shares(model: Model) -> Floats:
             for parts in tries[index] - costs.keys():
                 solver = quick_solver(model.alone(index, parts / whole), _SEARCH_REVIEWS)
                 costs[parts] = solver.optimise().expected_cost
-        curves = [PchipInterpolator(sorted(c), [c[parts] for parts in sorted(c)]) for c in known]
-        division = _cheapest_division([curve(np.arange(whole + 1)) for curve in curves])
+        division = _cheapest_division([cost_curve(costs) for costs in known])
         near = 1 + 0.2 / turn**2 * np.array([-1, 1])
         tries = [set(np.minimum(parts * near, whole).round().astype(int)) for parts in division]
     return np.array(division) / whole

@@ -16,7 +16,7 @@ from scipy import fft
 from elbowroom.runtime.kernels import helper, inlined, total
 from elbowroom.sla.penalty import Floats
 from elbowroom.sla.solver.lattice import Level
-from elbowroom.sla.solver.legs import Integers, Option, TransitionKernel
+from elbowroom.sla.solver.legs import Integers, Option, Routes, TransitionKernel
 from elbowroom.sla.solver.renewal import ALONG_ROWS, NEGLIGIBLE
 
 Spectra = NDArray[np.complex128]
@@ -85,7 +85,7 @@ def _moves(
 def transitions_of(
     levels: Sequence[Level],
     points: Floats,
-    legs: Sequence[Option],
+    routes: Routes,
     landings: Sequence[Landings],
     rare: float,
 ) -> Transitions:
@@ -93,13 +93,13 @@ def transitions_of(
 
     The longest jumps, up to a chance of `rare` in one leg, are cut short to shorten the FFTs.
     """
-    stops, reviews = 1 + max(leg.stop for leg in legs), len(landings[0].classes)
+    stops, reviews = len(routes.choices) + len(routes.onward), len(landings[0].classes)
     bands, spans, moves, pmfs = [], [], [], []
     point = first_stop = first_move = first_wave = 0
     for level, (kinds, classes) in zip(levels, landings, strict=True):
         support = max(each.support(rare) for some in kinds for each in some)
         length = fft.next_fast_len(level.size + support - 1, real=True)
-        tables, rows = zip(*(_moves(legs, some, support) for some in kinds), strict=True)
+        tables, rows = zip(*(_moves(routes.legs, some, support) for some in kinds), strict=True)
         table, spectra = np.concatenate(tables), fft.rfft(np.concatenate(rows), length)
         table[:, -1] = first_wave + np.arange(len(table)) * spectra.shape[1]
         firsts = first_move + np.cumsum([0, *map(len, tables)])

@@ -20,8 +20,17 @@ _LEVEL_SPAN = 4  # one level serves thresholds up to this many times its first
 _LEVEL_GAP = 48  # the next level's first threshold is at most this many times as far
 _MOST_ATOM_STEPS = 2048
 _HEAVY_ATOM = 0.05
+_RARE_TIE = 1e-4
 _MOST_PEAKS = 12
 _POISSON_PEAKS = (0.37, 0.28, 0.23)  # the most that the chance of exactly 1, 2, 3 outages can be
+
+
+class ModeOutages(NamedTuple):
+    """What a lattice must know of a mode."""
+
+    repair: Repair
+    most: float
+    """A count of outages that the time left all but never passes."""
 
 
 class Level(NamedTuple):
@@ -125,18 +134,30 @@ def _quantum(repairs: Sequence[Repair], threshold: float) -> float:
     return next((float(measure) for measure in measures if measure), 0.0)
 
 
+def _may_tie(threshold: float, quantum: float, repair: Repair, most_outages: float) -> bool:
+    """Return whether outages of whole quanta, with none other among them, may meet a threshold."""
+    lengths, chances = repair.atoms
+    whole = np.abs(lengths - np.round(lengths / quantum) * quantum) < TOLERANCE_MINUTES
+    whole &= lengths < threshold + TOLERANCE_MINUTES
+    if not _is_multiple(threshold, quantum) or not whole.any():
+        return False
+    needed = math.ceil(threshold / lengths[whole].max() - 1e-9)
+    share = chances[whole].sum() / repair.survival(TOLERANCE_MINUTES)
+    return needed <= most_outages and share**needed > _RARE_TIE
+
+
 def _step(
-    group: Sequence[float], quantum: float, repairs: Sequence[Repair], resolution: int
+    group: Sequence[float], quantum: float, outages: Sequence[ModeOutages], resolution: int
 ) -> float:
     if not quantum:
         return group[0] / (resolution + 0.5)
     # Where some outages can meet a threshold exactly and others are rounded, no node can be
     # shared between its two sides. The error is then first order, and needs shorter steps.
-    ties = any(_is_multiple(threshold, quantum) for threshold in group)
+    ties = any(_may_tie(threshold, quantum, *each) for threshold in group for each in outages)
     rounded = any(
         repair.family != Family.EMPIRICAL
         or not all(_is_multiple(length, quantum) for length in repair.atoms[0])
-        for repair in repairs
+        for repair, _ in outages
     )
     steps = math.ceil(quantum * (512 if ties and rounded else 64) / group[0])
     return quantum / (steps * (resolution // 64))
@@ -155,12 +176,13 @@ def _groups(thresholds: Floats) -> list[list[float]]:
     return groups
 
 
-def lattice_for(thresholds: Floats, repairs: Sequence[Repair], resolution: int) -> Lattice:
+def lattice_for(thresholds: Floats, outages: Sequence[ModeOutages], resolution: int) -> Lattice:
     """Return a lattice with about `resolution` steps up to each level's first threshold.
 
     That threshold falls midway between two nodes, which makes the error second order. Doubling
     the resolution at least halves every step.
     """
+    repairs = [each.repair for each in outages]
     thresholds = np.maximum(thresholds[thresholds > -TOLERANCE_MINUTES], 0.0)
     # A threshold of zero needs a step so short that next to no outage rounds down to nothing.
     tiny = min((repair.mean_minutes for repair in repairs if repair.mean_minutes), default=1) / 100
@@ -168,7 +190,7 @@ def lattice_for(thresholds: Floats, repairs: Sequence[Repair], resolution: int) 
     spent = bool((thresholds < TOLERANCE_MINUTES).any())
     quanta = [_quantum(repairs, group[0]) for group in groups]
     steps = [
-        _step(group, quantum, repairs, resolution)
+        _step(group, quantum, outages, resolution)
         for group, quantum in zip(groups, quanta, strict=True)
     ]
     levels: list[Level] = []

@@ -12,7 +12,7 @@ from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 from elbowroom.sla.solver import legs, renewal
 from elbowroom.sla.solver.convolution import Landings, Transitions, transitions_of
 from elbowroom.sla.solver.coverage import Cells, CoveredKernel, classes_of
-from elbowroom.sla.solver.lattice import Lattice, Level, lattice_for
+from elbowroom.sla.solver.lattice import Lattice, Level, ModeOutages, lattice_for
 
 MAX_CELLS = 3e8
 """Reviews times legs times lattice points: about ten seconds a pass, and a gigabyte."""
@@ -44,8 +44,12 @@ def lattice_of(model: Model, start: Start, resolution: int, reach_minutes: float
     if reach_minutes > thresholds[-1] * 1.05:
         thresholds = np.append(thresholds, reach_minutes)
     ahead = thresholds - start.downtime_minutes
-    ahead = ahead[ahead < 1.001 * (model.period_minutes - start.elapsed_minutes)]
-    return lattice_for(ahead, [mode.repair for mode in model.operator.modes], resolution)
+    left = model.period_minutes - start.elapsed_minutes
+    outages = [
+        ModeOutages(mode.repair, renewal.most_failures(left / mode.mttf_minutes))
+        for mode in model.operator.modes
+    ]
+    return lattice_for(ahead[ahead < 1.001 * left], outages, resolution)
 
 
 class Problem:
@@ -206,7 +210,7 @@ class Problem:
             self._covered_landings(cells, level) if coverage else self._landings(each)
             for level, each in zip(levels, kernels, strict=True)
         ]
-        return transitions_of([*levels, _BEYOND], points, routes, [*landings, overall], rare)
+        return transitions_of([*levels, _BEYOND], points, self.routes, [*landings, overall], rare)
 
     def beyond(self, threshold_minutes: float) -> Floats:
         """Return the share of each point's cell that is past a downtime."""

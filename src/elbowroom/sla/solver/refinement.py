@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from elbowroom.runtime.kernels import in_threads
 from elbowroom.sla.model import PERIOD_START, Model, Start
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.solver.evaluation import Evaluation
@@ -70,9 +71,10 @@ def _refine(
     whether they settled. If `strict`, a problem on which they do not is refused.
     """
     solver = Solver(model, start, 2 * _COARSEST)  # first, so that too large a one is refused soon
-    _, coarser = work(Solver(model, start, _COARSEST))
+    (answer, evaluations), (_, coarser) = in_threads(
+        lambda first: work(solver if first else Solver(model, start, _COARSEST)), (True, False)
+    )
     while True:
-        answer, evaluations = work(solver)
         # A cost that is next to nothing beside the penalties is held to their scale instead.
         floor = 1e-6 * abs(solver.problem.closing_costs()).max() + 1e-12
         pairs = list(zip(coarser, evaluations, strict=True))
@@ -90,6 +92,7 @@ def _refine(
         if excess <= 1 or (finer := _finer(solver)) is None:
             break
         solver, coarser = finer, evaluations
+        answer, evaluations = work(solver)
     converged = excess <= _SLACK_AT_THE_LIMIT
     if strict and not converged:
         raise TooLargeError(

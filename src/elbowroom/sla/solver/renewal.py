@@ -23,6 +23,7 @@ NEGLIGIBLE = 1e-10
 
 _RAISED_OUTAGES = 16  # enough that a period all but surely has one, if it has that many short ones
 _FEW_ROWS = 64  # up to this many, multiplying each pair of rows is quicker than an FFT over them
+_WRAPPED = 1e-13  # what damping leaves of the terms that wrap around an FFT
 _ANCHORED = 32  # Poisson terms follow from one another, but for one in this many
 
 ALONG_ROWS = np.array([-1])
@@ -57,10 +58,22 @@ def series_product(left: Floats, right: Floats) -> Floats:
 
 
 def series_reciprocal(series: Floats) -> Floats:
-    """Return 1 / series by Newton's iteration; its first row must be (1, 0, 0...)."""
-    if len(series) == 1:
+    """Return 1 / series, whose first row must be (1, 0, 0...) and whose terms must not grow.
+
+    With one column it is a division of spectra, damped so that next to nothing wraps around.
+    Otherwise it is Newton's iteration.
+    """
+    rows, columns = series.shape
+    if rows == 1:
         return series
-    known = series_reciprocal(series[: (len(series) + 1) // 2])
+    if columns == 1:
+        length = good_size(4 * rows, True)
+        damping = np.exp(np.arange(rows) * (math.log(_WRAPPED) / length))
+        rest = fft.rfft(np.append(0.0, series[1:, 0] * damping[1:]), length)
+        found = fft.irfft(-rest / (1 + rest), length)[:rows] / damping
+        found[0] = 1.0
+        return found[:, None]
+    known = series_reciprocal(series[: (rows + 1) // 2])
     excess = series_product(series, known)[len(known) :]
     return np.concatenate([known, -series_product(excess, known)])
 
