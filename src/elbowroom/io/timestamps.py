@@ -18,6 +18,7 @@ from elbowroom.io.cells import InputTable, key
 from elbowroom.io.instants import DateOrder
 
 Seconds = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 _NUMERIC = r"^[-+]?(\d*\.?\d+([eE][-+]?\d+)?|[\d\s']*,?\d+|[\d,]+\.\d*|[\d.]+,\d+)$"
 _SINCE_1970 = r"[1-3]\d{9}(\d{3}){0,3}([.,]|$)|1\.\d+[eE]\+?(0?9|12)$"
@@ -26,7 +27,7 @@ _DATED = (
 )
 _CLOCK = r"(?-u)(?:^|[ T:,])\d\d?:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?"
 _ISO_ENDINGS = ("%S", "%SZ", "%S.%3f", "%S.%3fZ", "%S%.f", "%S%.f%#z")
-_CLOCKS = ("%H:%M:%S", "%H:%M")
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ORDERS = {"%d": "day-first", "%m": "month-first"}
 _DATES = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _UNITS = {"ns": "ns", "us": "us", "ms": "ms|millis|millisec(ond)?s?", "s": "sec(ond)?s?"}
@@ -68,7 +69,7 @@ def _header_zone(name: str) -> str | None:
     return found[0] if found else last if last in (*instants.abbreviations(), "LOCAL") else None
 
 
-def _zone(table: InputTable, name: str, names: Sequence[str], others: pl.Series) -> str:
+def _zone(table: InputTable, name: str, names: Sequence[str], others: Sequence[str]) -> str:
     """Return the zone of a column's times that have no offset, from its header, another's, a
     column of zones, the title, or the `others` among the times, which have one."""
     said = {_header_zone(name)} - {None} or {_header_zone(each) for each in names} - {None}
@@ -126,7 +127,7 @@ def _from_local(table: InputTable, name: str, local: Seconds, zone: str) -> Seco
     return shifts
 
 
-def _from_regular(text: pl.Series, order: DateOrder | None) -> tuple[Seconds, bool, Any] | None:
+def _from_regular(text: pl.Series, order: DateOrder | None) -> tuple[Seconds, Mask, Any] | None:
     """Quickly read a column in one usual form. Also return whether it is local, and its order."""
 
     def read(cells: pl.Series, form: str) -> pl.Series | None:
@@ -144,15 +145,9 @@ def _from_regular(text: pl.Series, order: DateOrder | None) -> tuple[Seconds, bo
     for forms in readings:
         fitting = [form for form in forms if read(sample, form) is not None]
         if len(fitting) == 1 and (times := read(text, fitting[0])) is not None:
-            return times.to_numpy() / 1e6, fitting[0][-1] not in "zZ", _ORDERS.get(fitting[0][:2])
+            local = np.full(len(text), fitting[0][-1] not in "zZ")
+            return times.to_numpy() / 1e6, local, _ORDERS.get(fitting[0][:2])
     return None
-
-
-def _clock_seconds(clocks: pl.Series) -> pl.Series:
-    clocks = clocks.str.strip_chars(" T:,").str.replace(",", ".", literal=True)
-    parts = clocks.str.split_exact(":", 2).struct.unnest()
-    hour, minute, second = (part.cast(pl.Float64) for part in parts)
-    return hour * 3600 + minute * 60 + second.fill_null(0)
 
 
 def _split_clocks(text: pl.Series) -> tuple[pl.Series, Seconds]:
@@ -160,8 +155,10 @@ def _split_clocks(text: pl.Series) -> tuple[pl.Series, Seconds]:
 
     A million times then hold only some thousand distinct texts for the parser to read.
     """
-    days = text.str.replace(_CLOCK, " 01:00")
-    seconds = _clock_seconds(text.str.extract(_CLOCK, 0)).to_numpy()
+    days, clocks = text.str.replace(_CLOCK, " 01:00"), text.str.extract(_CLOCK, 0)
+    parts = clocks.str.strip_chars(" T:,").str.replace(",", ".").str.split_exact(":", 2)
+    hour, minute, second = parts.struct.unnest().cast(pl.Float64)
+    seconds = (hour * 3600 + minute * 60 + second.fill_null(0)).to_numpy()
     twelve = days.str.contains(r"(?i)01:00\s*[ap]\.?m").fill_null(False).to_numpy()
     seconds = np.where(seconds > 86_400, np.inf, np.where(twelve, seconds % 43_200, seconds))
     return days, np.where(np.isnan(seconds), 0, seconds - 3600)
@@ -180,32 +177,39 @@ def _parsed(days: pl.Series, order: DateOrder, zone: str | None) -> pl.DataFrame
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _in_date_order(
-    table: InputTable, days: dict[str, pl.Series], spelling: Spelling
-) -> tuple[pl.DataFrame, Any]:
-    """Parse the texts of some columns, in the one order of day, month and year that fits all."""
-    texts = pl.concat(days.values()).drop_nulls().unique(maintain_order=True)
-    is_short = texts.str.contains(instants.SHORT_DATE) & ~texts.str.contains(instants.PLAIN_DATE)
-    short = texts.filter(is_short)
-    plain = _parsed(texts.filter(~is_short), "day-first", spelling.zone)
+def _from_text(
+    table: InputTable, texts: dict[str, pl.Series], spelling: Spelling
+) -> tuple[Seconds, Mask, Any]:
+    """Read some columns as one, in the one order of day, month and year that fits them all.
+
+    Return their seconds, whether each lacks an offset, and that order.
+    """
+    if regular := _from_regular(text := pl.concat(texts.values()), spelling.dates):
+        return regular
+    zone = spelling.zone or instants.region(_header_zone(next(iter(texts))) or "")
+    zone = zone if zone and "/" in zone else None  # it tells what IST means
+    days, clocks = _split_clocks(text)
+    own = days.drop_nulls().unique(maintain_order=True)
+    is_short = own.str.contains(instants.SHORT_DATE) & ~own.str.contains(instants.PLAIN_DATE)
     orders = [spelling.dates] if spelling.dates else get_args(DateOrder)
-    read = {order: _parsed(short, order, spelling.zone) for order in orders}
+    read = {order: _parsed(own.filter(is_short), order, zone) for order in orders}
     most = max(map(len, read.values()))
     read = {order: rows for order, rows in read.items() if len(rows) == most}
-    first = next(iter(read.values()))
+    order, first = next(iter(read.items()))
     if most and len(read) > 1 and "year-first" in read:
         # Few people write the year first in two digits. Doubt it where it scatters the log.
-        own, usual = (np.ptp(rows["seconds"].to_numpy()) for rows in (read["year-first"], first))
-        if own > usual or (own == usual and not short.str.contains(r"^\d\d-").all()):
+        wide, usual = (np.ptp(rows["seconds"].to_numpy()) for rows in (read["year-first"], first))
+        if wide > usual or (wide == usual and not first["text"].str.contains(r"^\d\d-").all()):
             del read["year-first"]
+    hint = "could be more than one date; give " + " or ".join(f'`dates="{each}"`' for each in read)
     for other in read.values():
-        unclear = first["text"].filter(first["seconds"] != other["seconds"]).implode()
-        choices = " or ".join(f'`dates="{order}"`' for order in read)
-        for name, column in days.items():
-            table.refuse(
-                column.is_in(unclear), name, f"could be more than one date; give {choices}"
-            )
-    return pl.concat([plain, first]), next(iter(read)) if most else None
+        unclear = days.is_in(first["text"].filter(first["seconds"] != other["seconds"]).implode())
+        for at, name in enumerate(texts):
+            table.refuse(unclear.slice(at * len(table), len(table)), name, hint)
+    parsed = pl.concat([_parsed(own.filter(~is_short), "day-first", zone), first])
+    rows = days.to_frame("text").join(parsed, on="text", how="left", maintain_order="left")
+    local = rows["zone"].is_null().to_numpy()
+    return rows["seconds"].to_numpy() + clocks, local, order if most else None
 
 
 def _most_match(pattern: str, cells: Sequence[str]) -> bool:
@@ -232,57 +236,40 @@ def read_spelt_times(
     table: InputTable, names: Sequence[str], spelling: Spelling
 ) -> tuple[list[Seconds], Spelling]:
     """Return columns as `read_times` does, and the zone, unit and order that they needed."""
-    texts, times, worded, used = {}, {}, {}, Spelling()
-    local: dict[str, Any] = {}  # whether a column's times, or each of them, lack an offset
+    times: dict[str, Seconds] = {}
+    local: dict[str, Mask | bool] = {}  # whether a column's times, or each of them, lack an offset
+    placed: list[str] = []
+    texts, unit, order = {}, None, None
     for name in names:
-        if (column := table.column(name)).dtype == pl.Datetime:  # Parquet's own, read as they are
-            texts[name], times[name] = column, column.dt.epoch("us").to_numpy() / 1e6
-            local[name] = column.dtype.time_zone is None  # type: ignore[attr-defined]
-            continue
-        texts[name] = table.values(name)
-        if _are_numbers(texts[name].drop_nulls().head(99).to_list(), spelling.unit):
+        if isinstance(kind := table.column(name).dtype, pl.Datetime):  # Parquet's own
+            times[name] = table.column(name).dt.epoch("us").to_numpy() / 1e6
+            local[name] = kind.time_zone is None
+        elif _are_numbers((text := table.values(name)).drop_nulls()[:99].to_list(), spelling.unit):
             times[name], unit = _from_numbers(table, name, spelling.unit)
-            local[name], used = unit == "excel", used._replace(unit=used.unit or unit)
+            local[name] = unit == "excel"
         else:
-            worded[name] = texts[name]
-    regular = {name: _from_regular(text, spelling.dates) for name, text in worded.items()}
-    orders = {found[2] for found in regular.values() if found} - {None}
-    if all(regular.values()) and len(orders) < 2:
-        used = used._replace(dates=next(iter(orders), None))
-        for name, found in regular.items():
-            times[name], local[name], _ = found  # type: ignore[misc]
-    else:  # read together, as a date in one column may settle the order for all
-        split = {name: _split_clocks(text) for name, text in worded.items()}
-        said = spelling.zone or instants.region(_header_zone(names[0]) or "UTC") or "UTC"
-        said = "UTC" if said.startswith("UTC") else said
-        parsed, order = _in_date_order(
-            table, {name: each[0] for name, each in split.items()}, spelling._replace(zone=said)
-        )
-        used = used._replace(dates=order)
-        for name, (days, clocks) in split.items():
-            rows = days.to_frame("text").join(parsed, on="text", how="left", maintain_order="left")
-            times[name] = rows["seconds"].to_numpy() + clocks
-            local[name] = rows["zone"].is_null().to_numpy()
+            texts[name] = text
+    if texts:
+        seconds, unplaced, order = _from_text(table, texts, spelling)
+        times |= zip(texts, np.split(seconds, len(texts)), strict=True)
+        local |= zip(texts, np.split(unplaced, len(texts)), strict=True)
     for name, text in texts.items():
-        unread = text.is_not_null().to_numpy() & ~np.isfinite(times[name])
-        if unread.any():
-            unclear = text.str.contains(r"\d\W* ([AP]M )?[CI]ST\b") & pl.Series(unread)
+        if (unread := text.is_not_null() & pl.Series(~np.isfinite(times[name]))).any():
+            unclear = unread & text.str.contains(r"\d\W* ([AP]M )?[CI]ST\b")
             table.refuse(unclear, name, "could be in several zones; name one with `timezone=`")
-        table.refuse(unread, name, "is not a valid time; write it like 2026-03-31 23:30:00+02:00")
+            table.refuse(
+                unread, name, "is not a valid time; write it like 2026-03-31 23:30:00+02:00"
+            )
+        placed.extend(text.filter(np.logical_not(local[name])).drop_nulls().head(20))
+    zones = {}
+    for name in dict.fromkeys(names):
         outside = (times[name] < 0) | (times[name] > _YEAR_2200)
         table.refuse(outside, name, "lies outside 1970 to 2200; fix it, or check `unit=`")
-    for name in texts:
         if np.isfinite(clock := np.where(local[name], times[name], np.nan)).any():
-            placed = [
-                text.filter(~np.broadcast_to(local[each], len(text))).drop_nulls().head(20)
-                for each, text in worded.items()
-            ]
-            zone = spelling.zone or _zone(table, name, names, pl.concat(placed or [pl.Series()]))
-            used = used._replace(
-                zone=zone if used.zone in (None, zone) else f"{used.zone} and {zone}"
-            )
-            times[name] = times[name] + _from_local(table, name, clock, zone)
-    return [times[name] for name in names], used
+            zones[name] = spelling.zone or _zone(table, name, names, placed)
+            times[name] = times[name] + _from_local(table, name, clock, zones[name])
+    zone = " and ".join(dict.fromkeys(zones.values()))
+    return [times[name] for name in names], Spelling(zone or None, unit, order)
 
 
 def read_times(table: InputTable, names: Sequence[str], spelling: Spelling) -> list[Seconds]:

@@ -169,8 +169,24 @@ READ = {
     "type-normal.csv": table("start,end,Type", [(sql(a), sql(b), t) for (a, b), t in zip(OUTAGES, ("Normal", "Major", "Major"), strict=True)]),
     "false-reason.csv": table("start,end,Root cause", [(sql(a), sql(b), "Planned maintenance" if (a, b) == PLANNED else "DNS") for a, b in WITH_PLANNED]),
     "service-in-maintenance.json": {"incidents": [{"created_at": iso(a), "resolved_at": iso(b), "service": {"status": "maintenance", "deleted_at": iso(LAST)}} for a, b in OUTAGES]},
+    "cause-change.csv": table("start,end,root cause", [(sql(a), sql(b), c) for (a, b), c in zip(OUTAGES, ("Planned change", "Test", "Deleted"), strict=True)]),
+    "dd-scheduled.json": [{"time": epoch(t), "run_type": "scheduled", "status": "failed" if d else "passed"} for t, d in BEATS],
+    "tags-test.json": [{"start": iso(a), "end": iso(b), "tags": ["test", "prod"]} for a, b in OUTAGES],
+    "type-problem.csv": table("start,duration (min),Issue Type", [(sql(a), seconds(a, b)//60, "Problem") for a, b in OUTAGES]),
+    "event-triggered.csv": table("start,duration (min),acknowledged", [(sql(a), seconds(a, b)//60, "yes") for a, b in OUTAGES]),
+    "deleted-false.csv": table("start,end,deleted_at", [(sql(a), sql(b), x) for (a, b), x in zip(OUTAGES, ("false", "0000-00-00 00:00:00", "NULL"), strict=True)]),
+    "changes-blank.csv": table("time,status", [(sql(a), "down" if d else "up") for a, b, d in STATES] + [(sql(OUTAGES[1][0] + MINUTE), "")]),
+    "downtime-start.csv": table("time,host,type,state", sorted([(sql(t), "w", "HOST ALERT", s) for a, b in OUTAGES for t, s in ((a, "DOWN"), (b, "UP"))] + [(sql(OUTAGES[1][0] + MINUTE), "w", "HOST DOWNTIME ALERT", "STARTED")])),
+    "first-response.csv": table("Created,First response time,First assigned at,Resolved", [(sql(a), sql(a + MINUTE), sql(a + 2 * MINUTE), sql(b)) for a, b in OUTAGES]),
+    "follow-up.csv": table("Opened,Resolved,Follow-up date", [(sql(a), sql(b), sql(b + 24 * HOUR)) for a, b in OUTAGES]),
+    "escalated-to.csv": table("Opened,Resolved,Escalated to L2 at", [(sql(a), sql(b), sql(a + MINUTE)) for a, b in OUTAGES]),
+    "time-to-ack.csv": table("created,minutes to detect,minutes to resolve", [(sql(a), 3, seconds(a, b)//60) for a, b in OUTAGES]),
+    "overlap-ticket.csv": table("ticket,time,status", [("A", sql(OUTAGES[1][0] + MINUTE), "opened"), ("A", sql(OUTAGES[1][0] + 2 * MINUTE), "closed")] + [(f"I{n}", sql(t), s) for n, (a, b) in enumerate(OUTAGES) for t, s in ((a, "opened"), (b, "closed"))]),
 }
 ASKED = {
+    "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
+    "probe-host.csv": table("time,server,status", [(sql(a), f"probe{n%3}", "down" if d else "up") for n, (a, b, d) in enumerate(STATES)]),
+    "data-alerts.json": {"data": [{"started_at": iso(a), "resolved_at": iso(b), "alerts": [{"started_at": iso(a), "ended_at": iso(a + MINUTE)}]} for a, b in OUTAGES]},
     "cachet.json": {"meta": {}, "data": [{"id": n, "component_id": 1, "name": "x", "status": 4, "visible": 1, "occurred_at": sql(a), "created_at": sql(a), "updated_at": sql(b), "deleted_at": None, "is_resolved": True, "human_status": "Fixed", "latest_status": 4, "duration": seconds(a, b), "updates": [{"incident_id": n, "status": 4, "created_at": sql(b), "human_status": "Fixed"}]} for n, (a, b) in enumerate(OUTAGES)]},
     "cloudwatch-real.json": {"AlarmHistoryItems": [{"AlarmName": "shop", "Timestamp": iso(a), "HistoryItemType": "StateUpdate", "HistorySummary": "Alarm updated from " + ("OK to ALARM" if d else "ALARM to OK"), "HistoryData": json.dumps({"oldState": {"stateValue": "x"}, "n": n})} for n, (a, b, d) in enumerate(STATES)]},
     "gatus-both.json": [{"name": "shop", "key": "shop", "results": [{"status": 200, "duration": 41000000, "success": True, "timestamp": iso(LAST-n*MINUTE)} for n in range(20, 0, -1)], "events": [{"type": "START", "timestamp": iso(FIRST)}] + [{"type": "UNHEALTHY" if d else "HEALTHY", "timestamp": iso(a)} for a, b, d in STATES]}],
@@ -257,3 +273,14 @@ def test_types_that_are_codes_are_asked_about(tmp_path):
     with pytest.raises(InputError, match=r'"0" \(3 rows\), "7" \(1 row\)'):
         minutes(path)
     assert minutes(path, down=0) == 170
+
+
+def test_a_column_for_each_monitor_is_asked_about(tmp_path):
+    rows = [
+        (sql(at), *("down" if down and at.day == day else "up" for day in (3, 14)))
+        for at, down in BEATS
+    ]
+    path = save(tmp_path, "log.csv", table("time,web,db", rows))
+    with pytest.raises(InputError, match="web and db each say up or down"):
+        minutes(path)
+    assert minutes(path, status="db") == 123

@@ -454,6 +454,8 @@ def test_known_outages_are_read_back_exactly_or_refused(
         (("Start,Hours,Minutes", "2026-03-03 10:00,1,30"), "parts of one duration"),
         (("Start,Hours,Minutes", "2026-03-03,1,59", "2026-03-09,0,45"), "parts of one duration"),
         (("Time zone: Pacific", "start,end", "2026-03-03,2026-03-04"), "`timezone=`"),
+        (("start,duration", "CET,min", "2026-03-03 10:00,30"), "row 2 holds no time.*units"),
+        (("time,state", "2026-03-03 10:00,down", "2026-03-03 11:00,running"), "mean down"),
         (("start,duration", "2026-03-03 10:00,01:30"), "could be hours or minutes"),
     ],
 )

@@ -37,7 +37,7 @@ class LogFlags:
     down: str | None = None
     """The values of that column that mean down, such as 2,3."""
     monitor: str | None = None
-    """The columns that tell monitors apart, such as host,service."""
+    """The columns that tell monitors apart, such as host,service; or none."""
     where: Annotated[list[str] | None, Parameter(json_list=False)] = None
     """A test that rows must pass, such as impact=major,critical or "status>=0.5". Repeatable."""
     severity: str | None = None

@@ -18,13 +18,14 @@ from elbowroom.sla.history.spec import History
 # the outage began, and closed days after it ended.
 _ROLES = {
     "start": (
-        r"(time)?from|start\w*|beg[aiu]n\w*|since|down",
-        r"open(ed)?|triggered|occurr?ed|happened|detected|declared|fired|raised|first",
+        r"^(from|down)$|timefrom|start\w*|beg[aiu]n\w*|since",
+        r"open(ed)?|triggered|occurr?ed|happened|detected|declared|fired|raised|"
+        r"first ?(seen|occ\w+|fail\w*|event)",
         r"time(stamp)?|datetime|date time|clock|ts|when|created?|creation|reported",
         r"date",
     ),
     "end": (
-        r"(time)?to|end(e|ed|s|time)?|until|stop(ped)?|finish(ed)?|up|back",
+        r"^(to|(back )?up|back)$|timeto|end(e|ed|s|time)?|until|stop(ped)?|finish(ed)?",
         r"restored|recovered",
         r"(re)?solved?|resolution(date)?|restor\w+|recover\w+|cleared|fixed|r clock",
         r"mitigat\w+",
@@ -32,16 +33,19 @@ _ROLES = {
     ),
     "duration": (r"duration|dauer|down ?time", r"length|minutes|mins|seconds|hours|ttr|to resolve"),
 }
-_FILLER = r"at|on|time|date|timestamp|utc|outage|incident|fields|attributes"
+_FILLER = r"\b(at|on|time|date|datetime|timestamp|utc|outage|incident|fields|attributes)\b"
+_ASIDES = r"(?i)^.*\.(?=.)|[(\[].*|went|going|came|again|service|impact|local|period|valid"
 _NO_ROLE = (
     r"\b(updated?|modified|viewed|ack\w*|planned|scheduled|target|due|expected|estimated|next|"
-    r"respon\w+|business|uptime|last (occurred|seen)|deleted|cancell?ed|retrospective|postmortem)\b"
+    r"respon\w+|business|uptime|last (occurred|seen)|deleted|cancell?ed|retrospective|postmortem|"
+    r"work (start|end)|to (detect|engage|first)|assigned|\d{4} \d\d \d\d)\b"
 )
 _DOWNTIME = (
     r"(total |actual )?((minutes|hours) down|down ?time|outage (duration|length|min\w*))"
     r"( in)?( (m?s|sec\w*|m|mins?|minutes|h|hrs|hours|hh? mm))?"
 )
 _LOG_NAMES = r"(^|incidents|outages|downtimes|events|alerts|problems|issues|logs|states)$"
+_OUTAGES = r"(incidents|outages)$"
 _DATA = r"\s*\d+[-/. ]\w+[-/. ]\d|\d{9}|[^{(]*[ T]\d\d?:\d\d"  # a time, which no header holds
 _TIME_OF_DAY = r"^(?:1899-12-3[01] )?(\d?\d:\d\d)"  # a workbook puts it on its day zero
 _TOTAL = r"(?i)\s*(grand )?(total|sum)s?( downtime| duration)?:?\s*"
@@ -52,11 +56,15 @@ _UNTRUSTED = (9, True)
 def _trust(name: str, role: str) -> tuple[int, bool] | None:
     """Return how well a name fits a role, where less is better, or None if it does not."""
     said = words(name)
+    # "To" and "up" are ends only when nearly alone, and not in "Escalated to" or "Follow-up".
+    core = " ".join(re.sub(_FILLER, "", words(re.sub(_ASIDES, "", name))).split())
     for rank, pattern in enumerate(() if re.search(_NO_ROLE, said) else _ROLES[role]):
-        if (rest := re.sub(rf"\b({pattern})\b", "", said)) != said:
-            if role == "start" and rank > 1 and _trust(name, "end"):
-                return None
-            return rank, not all(re.fullmatch(_FILLER, word) for word in rest.split())
+        if role == "start" and rank > 1 and _trust(name, "end"):
+            break
+        if re.search(whole := rf"\b({pattern})\b", said):
+            return rank, bool(re.sub(_FILLER, "", re.sub(whole, "", said)).strip())
+        if re.search(whole, core):
+            return rank, re.sub(_FILLER, "", said).strip() != core
     return None
 
 
@@ -93,7 +101,7 @@ def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputT
 
     def merit(part: InputTable) -> tuple[int, ...]:
         if not part.names:  # an empty list, which is a clean log only if it is called one
-            sure = is_called(part, "(incidents|outages)$")
+            sure = is_called(part, _OUTAGES)
             return sure, True, 2 * sure, is_called(part), 0
         columns = profile(part)
         own = rank([column.name for column in columns])
@@ -103,6 +111,14 @@ def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputT
     def layout(part: InputTable) -> object:
         roles = {words(name) for name in part.names if any(_trust(name, role) for role in _ROLES)}
         return roles or part.names, is_json and part.part and part.part.count(".")
+
+    def are_rivals(part: InputTable, best: InputTable) -> bool:
+        """Return whether a list beside the best one, or around it, is as likely the log."""
+        outer = best.part.rpartition(".")[0]
+        if is_called(best):
+            return part.part == outer and merit(part)[2] > 1 and not is_called(best, _OUTAGES)
+        beside = part.part and part.part.rpartition(".")[0] == outer
+        return bool(beside and is_called(part) and merit(part)[0])
 
     parts = tables.read_parts(history.file, rank)
     wanted = [part for part in parts if words(part.part) == words(history.records or "none")]
@@ -127,12 +143,7 @@ def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputT
             notes.append(
                 f'Sheet "{part.part}" has other columns, so it was not read. `records=` picks it.'
             )
-        elif (
-            is_called(part) > is_called(best)
-            and part.part
-            and part.part.rpartition(".")[0] == best.part.rpartition(".")[0]
-            and merit(part)[0]
-        ):
+        elif is_json and are_rivals(part, best):
             raise InputError(
                 f"{history.file}: two lists could be the log; choose with "
                 f'`records="{part.part}"` or `records="{best.part}"`'
@@ -204,10 +215,10 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
         spelling = Spelling("UTC", history.unit, history.dates)
         first, second = timestamps.read_times(table, unnamed, spelling)
         starts, ends = ([name] for name in unnamed[:: 1 if np.nansum(second - first) >= 0 else -1])
+    if timestamps.content(starts[:1] or dated[:1]) == "time":
+        raise InputError(f"{table.path}: has no header; add a first row such as start,end")
     if not (starts := starts or found("start", "number") or found("start", "other", None)):
         raise missing(table, "start")
-    if timestamps.content(starts[:1]) == "time":
-        raise InputError(f"{table.path}: has no header; add a first row such as start,end")
     if not (table.find(starts[0]) in dated or ends or history.duration):
         ends = found("end", "number")
     lengths = [
@@ -250,6 +261,11 @@ def read_times(table: InputTable, history: History, notes: list[str]) -> Rows:
     """Find and read the columns of starts and ends."""
     if re.fullmatch(_TOTAL, str(table.cells[-1, 0])):
         table = table.keep(np.arange(len(table)) < len(table) - 1)
+    if len(table) > 1 and not (history.where or re.search(r"\d", str(table.cells.row(0)))):
+        raise InputError(
+            f"{table.path}: {table.place(0)} holds no time; remove it. If it gives units or "
+            "zones, move them into the header, like Duration (min)"
+        )
     joined, one_date = _join_dates(table, columns := profile(table), history.duration)
     if joined:
         columns = profile(table := table.with_columns(joined))

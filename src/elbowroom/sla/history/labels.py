@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from elbowroom.errors import InputError
 from elbowroom.io.cells import InputTable
+from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.outages import Floats
-from elbowroom.sla.history.rows import NO_TIME, Mask, Rows, fold, words
+from elbowroom.sla.history.rows import NO_TIME, Rows, fold, words
 from elbowroom.sla.history.spec import History
 from elbowroom.units import show_count
 
@@ -34,29 +35,25 @@ _VOCABULARY = {
     UP: "up|ok(ay)?|online|available|reachable|operational|healthy|success(ful)?|pass(ed|ing)?|"
     "normal",
     DEGRADED: "warn(ing)?|degraded( performance)?|slow|pending|unconfirmed( down)?",
-    UNKNOWN: "unknown|paused?|start(ed)?|no ?data|insufficient data|unmonitored|suspended",
+    UNKNOWN: "unknown|paused?|no ?data|insufficient data|unmonitored|suspended",
     PLANNED: r"(under )?((planned|scheduled|maintenances?)\b ?)+"
     r"(outages?|down(time)?|works?|change|window)?|planned \w+|(planned|scheduled) .* maintenance",
     VOID: _REMOVED + r"|false (alarm|positive)|test|tutorial|\w+ advisory|account notification",
     OPEN: "open(ed)?|problem|active|ongoing|firing|fired|trigger(ed)?|acknowledged?|investigating|"
     "identified|monitoring",
     CLOSED: "resolved?|closed?|done|completed|recover(ed|y)|restored|cleared|fixed|postmortem",
-    REMARK: r"notif\w+( info)?|escalated?|(re)?assign(ed)?|annotate|comment|note|snoozed?",
+    REMARK: r"notif\w+( info)?|escalated?|(re)?assign(ed)?|annotate|comment|note|start(ed)?",
 }
-_REMOVAL = (
-    rf"(date )?({_REMOVED})( (at|on|of|by|into|date|time))+"  # a column that says when or how
-)
+# A cause or a tag such as "test" or "rejected" may well be that of a real outage.
+_PLAIN_EXCUSES = r"maintenance|planned( work| outage| downtime)?$|false|duplicate"
 _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
 _FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
-_KIND_NAMES = (
-    STATE_NAMES
-    + r"|\b(kind|category|impact|severity|class|resolution|mode|cause|reason|sheet|list)\b"
-)
+_KIND_NAMES = STATE_NAMES + r"|\b(kind|category|impact|severity|class|resolution|mode|sheet|list)\b"
 MONITOR_NAMES = (
     r"(\w+ ){0,2}(monitor|host(name)?|service|check|object(id)?|sensor|device|instance|site|url|"
     r"component|target|endpoint|alert(name)?|alarm|trigger|incident|node|system|app|list|operator|"
-    r"metric|interface|port|link|circuit|server|cluster)s?"
+    r"metric|interface|port|link|circuit|server|cluster|ticket|fingerprint)s?"
     r"( (friendly |display )?(id|name|key|url|number|instance|description))?"
 )
 _NOT_OWN = r"\b(last|latest|recent|prev(ious)?|old|prior|before|^from|from$|current \w+|expected)\b"
@@ -122,18 +119,17 @@ class Labels(NamedTuple):
 
 
 def _labels(table: InputTable, name: str, history: History) -> Labels:
-    cells = table.text(name).fill_null("")
+    cells = (table.values if _flag(name) else table.text)(name).fill_null("")
     commonest = cells.value_counts(sort=True, name="rows").to_series().head(1000)
     meanings = {label: _meaning(label) if label else UNKNOWN for label in sorted(commonest)}
     if (yes := _flag(name)) and Labels(name, cells, meanings).is_flag():
         truths = {True: yes, False: _OPPOSITES.get(yes, OTHER), None: UNKNOWN}
         meanings = {label: truths[_TRUTH.get(fold(label))] for label in meanings}
     # A value that the user asks for by name is meant to count, even `maintenance`.
-    tests = [
-        test for test in history.where if (test.operator, table.find(test.column)) == ("=", name)
-    ]
-    asked = [value for test in tests for value in test.values]
-    asked += list(history.weights or ()) if table.find(history.severity or "") == name else []
+    asked = [label for label in history.down if fold(label) not in _TRUTH]
+    for test in history.where:
+        asked += test.values if (test.operator, table.find(test.column)) == ("=", name) else ()
+    asked += history.weights or () if table.find(history.severity or "") == name else ()
     for label, state in meanings.items():
         if state in (PLANNED, VOID) and fold(label) in map(fold, asked):
             meanings[label] = DOWN
@@ -148,18 +144,33 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
     for name in dict.fromkeys(table.names):
         # `status.name` tells of the row, and `service.status` of something else.
         inner = re.sub(rf"^({outer})?((fields|attributes|properties)\.)*", "", name)
-        field = words(inner.partition(".")[0])
-        if name in contents and re.fullmatch(_REMOVAL, field + " at" * (contents[name] == "time")):
+        field, content = words(inner.partition(".")[0]), contents.get(name)
+        dated = field.removeprefix("date ") + (" at" if content == "time" else "")
+        if name in contents and re.fullmatch(rf"({_REMOVED})( at| on| of| by| into| date)+", dated):
             found[VOID] |= (~table.values(name).str.contains(NO_TIME)).fill_null(False).to_numpy()
-        elif re.fullmatch("(label|tag)s?( name)?", words(inner)) or (
-            contents.get(name, "time") != "time"
-            and (_flag(field) or (contents[name] != "number" and re.search(_KIND_NAMES, field)))
-            and not re.search(_NOT_OWN, field)
-        ):
-            column = _labels(items := table.items(name), name, rows.history)
-            for state in filter(column.having, found):
-                found[state][items.rows[column.states() == state]] = True
+            continue
+        named = _flag(field) or (content != "number" and re.search(_KIND_NAMES, field))
+        typed = named and name in contents and content != "time" and not re.search(_NOT_OWN, field)
+        if typed or re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner)):
+            _, cells, meanings = _labels(items := table.items(name), name, rows.history)
+            for label, state in meanings.items():
+                plain = typed or re.search(_PLAIN_EXCUSES, fold(label))
+                own = state != OPEN or re.search("status|state|open|active|ongoing", field)
+                if state in found and plain and own:
+                    found[state][items.rows[(cells == label).to_numpy()]] = True
     return found
+
+
+def _as_listed(column: Labels, down: set[str]) -> Labels:
+    """Return a column in which the listed labels are down, also with a remark in brackets."""
+    others = {OTHER: UP, DOWN: UP, DEGRADED: UP, OPEN: REMARK}  # an acknowledgement ends nothing
+    meanings = {
+        label: DOWN
+        if down & {fold(label), fold(label.partition("(")[0])}
+        else others.get(state, state)
+        for label, state in column.meanings.items()
+    }
+    return column._replace(meanings=meanings) if down else column
 
 
 def status_column(rows: Rows, timed: bool) -> Labels | None:
@@ -173,11 +184,9 @@ def status_column(rows: Rows, timed: bool) -> Labels | None:
             return column
         return column._replace(meanings=dict.fromkeys(column.meanings, OTHER))
 
-    def merit(column: Labels) -> tuple[float, ...]:
-        said, both = (
-            words(column.name),
-            bool(column.having(UP, CLOSED) and column.having(DOWN, OPEN)),
-        )
+    def merit(column: Labels) -> tuple[bool, ...]:
+        said = words(column.name)
+        both = bool(column.having(UP, CLOSED) and column.having(DOWN, OPEN))
         return (
             bool(down.intersection(map(fold, column.meanings))),
             both and not column.having(OTHER),
@@ -187,29 +196,40 @@ def status_column(rows: Rows, timed: bool) -> Labels | None:
             len(column.meanings) > 1,
             said.endswith(("status", "state")),
             bool(re.search(STATE_NAMES + "|value|code", said)),
-            -len(column.meanings),
         )
 
+    unfit = rf"{_NOT_OWN}|(\b|event)id$|^({MONITOR_NAMES})$"
     candidates = (
-        trusted(_labels(table, name, history))
-        for name, cells, content, _ in rows.columns
-        if cells
-        and content != "time"
-        and len(set(cells)) <= _MOST_LABELS
-        and not re.search(rf"{_NOT_OWN}|(\b|event)id$|^({MONITOR_NAMES})$", words(name))
+        [_labels(table, history.status, history)]
+        if history.status
+        else [
+            trusted(_labels(table, name, history))
+            for name, cells, content, _ in rows.columns
+            if content != "time"
+            and 0 < len(set(cells)) <= _MOST_LABELS
+            and not re.search(unfit, words(name))
+        ]
     )
-    if history.status:
-        found: Labels | None = _labels(table, history.status, history)
-    else:
-        found = max(candidates, key=merit, default=None)
-    if not down:
-        return found
-    if found is None:
-        raise InputError(f"{table.path}: name the column that `down=` is about with `status=`")
-    # "Down (acknowledged)" is down too. A step such as "acknowledged" does not end an outage.
-    listed = [each for each in found.meanings if down & {fold(each), fold(each.partition("(")[0])}]
-    if not listed and (found.having(DOWN, OPEN, CLOSED) or len(found.having(OTHER)) > 1):
-        raise found.question(table, f"no row has {found.name} {', '.join(history.down)}")
-    others = {OTHER: UP, DOWN: UP, DEGRADED: UP, OPEN: REMARK}
-    meanings = {label: others.get(state, state) for label, state in found.meanings.items()}
-    return found._replace(meanings=meanings | dict.fromkeys(listed, DOWN))
+    if not candidates:
+        if down:
+            raise InputError(f"{table.path}: name the column that `down=` is about with `status=`")
+        return None
+    best = max(candidates, key=lambda each: (merit(each), -len(each.meanings)))
+    status = _as_listed(best, down)
+    if (
+        down
+        and not status.having(DOWN)
+        and (best.having(DOWN, OPEN, CLOSED) or len(best.having(OTHER)) > 1)
+    ):
+        raise best.question(table, f"no row has {best.name} {', '.join(history.down)}")
+    for other in candidates if status.having(UP) and status.having(DOWN) and not timed else ():
+        if (
+            other is not best
+            and merit(other) == merit(best)
+            and ((_as_listed(other, down).states() == DOWN) != (status.states() == DOWN)).any()
+        ):
+            raise InputError(
+                f"{table.path}: columns {best.name} and {other.name} each say up or down; "
+                "choose with `status=`, or give each monitor rows of its own"
+            )
+    return status

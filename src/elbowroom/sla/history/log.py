@@ -15,10 +15,11 @@ from elbowroom.io import documents, files
 from elbowroom.io.cells import InputTable
 from elbowroom.io.instants import counts_from_zero, local_time, show_time
 from elbowroom.io.tables import read_table
+from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history import columns, selection, shapes
 from elbowroom.sla.history.labels import Labels, RowState, States
 from elbowroom.sla.history.outages import Floats, Outages, union
-from elbowroom.sla.history.rows import Mask, Rows
+from elbowroom.sla.history.rows import Rows
 from elbowroom.sla.history.spec import Filter, History, LogKeys
 
 _UNLIKELY = 0.01  # a silence less probable than this is not believed
@@ -193,6 +194,8 @@ def _check_plausible(log: Log, unit: str | None, status: Labels | None) -> None:
         hints = [log.reading[0]]
         if unit:
             hints.append("If the durations are in another unit, give `unit=`.")
+        if "monitor" in log.pinned:
+            hints.append('If the rows are all of one monitor, give `monitor="none"`.')
         if status and 1 < len(status.meanings) < log.rows:
             hints.append(
                 f"Column {status.name} holds {', '.join(list(status.meanings)[:12])}. If only "
@@ -312,13 +315,10 @@ def _read_in_place_of(
     optional = () if same else History.model_fields.keys() - keys.keys()
     log = read_log((history or given).model_copy(update=keys), optional, own, others)
     opened = log.starts[np.isinf(log.ends)].min(initial=math.inf)
-    if (
-        not log.history.shape
-        and (log.starts[np.isfinite(log.ends)] > opened + _FORGOTTEN_SECONDS).any()
-    ):
+    if not log.history.shape and (log.starts > opened + _FORGOTTEN_SECONDS).any():
         raise InputError(
             f"{file}: an incident has been open since {show_time(local_time(opened))}, while much "
-            "later ones have ended. Give it an end, or leave it out with `where=`. Only if the "
+            "later ones have begun. Give it an end, or leave it out with `where=`. Only if the "
             f'service is still down, confirm that with `shape="{log.pinned["shape"]}"`'
         )
     return log

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from elbowroom.io import timestamps
 from elbowroom.io.cells import BLANKS, InputTable, is_compound, key
+from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.outages import Floats
 from elbowroom.sla.history.spec import History
 
-Mask = NDArray[np.bool_]
-
-NO_TIME = r"(?i)^(-1|0|(000[01]|9999)-.*|1970-01-01[ T]00:00.*|(still )?(ongoing|open|down)|now)$"
+NO_TIME = (
+    r"(?i)^(-1|0|false|(000[01]|9999)-.*|1970-01-01.00:00.*|(still )?(ongoing|open|down)|now)$"
+)
 """What tools write for a time that has not come."""
 
 
@@ -30,7 +30,9 @@ def words(name: str) -> str:
 
 def fold(label: str) -> str:
     """Return a label as it is compared: `Major.` is `major`, and `1.0` is `1`."""
-    return re.sub(r"[.,]0*$", "", unicodedata.normalize("NFKC", label).strip().lower())
+    return re.sub(
+        r"[.,]0*$|(\.0*)?e\+0+$", "", unicodedata.normalize("NFKC", label).strip().lower()
+    )
 
 
 def folded(labels: pl.Series) -> pl.Series:

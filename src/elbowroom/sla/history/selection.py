@@ -10,9 +10,10 @@ import polars as pl
 from elbowroom.errors import InputError, suggest
 from elbowroom.io import timestamps
 from elbowroom.io.cells import InputTable
+from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.labels import MONITOR_NAMES, RowState, States
 from elbowroom.sla.history.outages import Floats, union
-from elbowroom.sla.history.rows import Mask, Rows, folded, words
+from elbowroom.sla.history.rows import Rows, folded, words
 from elbowroom.sla.history.spec import Filter, History
 
 _IMPACTS = ("impact", "status_impact", "severity", "priority", "issue_type")

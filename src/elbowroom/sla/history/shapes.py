@@ -11,11 +11,22 @@ from numpy.typing import NDArray
 from elbowroom.errors import InputError
 from elbowroom.io import timestamps
 from elbowroom.io.cells import InputTable
+from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history import labels
 from elbowroom.sla.history.columns import missing
-from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, REMARK, UP, Labels, States
+from elbowroom.sla.history.labels import (
+    CLOSED,
+    DOWN,
+    OPEN,
+    OTHER,
+    REMARK,
+    UP,
+    Labels,
+    RowState,
+    States,
+)
 from elbowroom.sla.history.outages import Floats
-from elbowroom.sla.history.rows import Mask, Rows, fold, folded, words
+from elbowroom.sla.history.rows import Rows, fold, folded, words
 
 BRIEF_SECONDS = 15
 """Rows that are all shorter than this are more likely checks than outages."""
@@ -103,6 +114,17 @@ def _ask_about_monitors(rows: Rows, names: list[str], monitors: list[str], down:
             )
 
 
+def _ask_if_unended(rows: Rows, down: Mask) -> None:
+    """Refuse monitors under which most outages never end, though the log's last row is not down."""
+    unended = np.isinf(rows.ends[down]).sum()
+    if unended > max(down.sum() / 2, 1) and not down[np.nanargmax(rows.starts)]:
+        names = ",".join(rows.found["monitor"])
+        raise InputError(
+            f"{rows.table.path}: if {names} tells monitors apart, most outages never end. If the "
+            f'rows are all of one monitor, give `monitor="none"`, and if not, `monitor="{names}"`'
+        )
+
+
 def _durations(rows: Rows, default: str | None = None) -> tuple[Floats, str | None]:
     """Read the durations. Bare numbers may share the unit of times that are numbers too."""
     unit, shared = rows.history.unit, rows.spelling.unit or default
@@ -124,11 +146,12 @@ def _are_sparse(rows: Rows) -> bool:
 
 def _are_over(rows: Rows, status: Labels) -> bool:
     """Return whether the rows that say OK are outages that have ended, as some tools mark them."""
+    if not (said := set(map(fold, status.having(UP)))) or said - {"ok", "normal", "up"}:
+        return False
     states, lasting = status.states(), _lengths(rows) > 0
     up, begun = states == UP, np.isin(states, (DOWN, OPEN))
     return bool(
-        set(map(fold, status.having(UP))) <= {"ok", "normal", "up"}
-        and lasting[up].any()
+        lasting[up].any()
         and not (lasting | (rows.starts < rows.starts[up].max()))[begun].any()
         and _are_sparse(rows)
         and np.median(np.diff(np.sort(rows.starts))) > _RARE_SECONDS
@@ -163,7 +186,8 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     frequent = steady and len(table) > 4 and np.nanmedian(gaps) <= _CHECK_SECONDS
     checks = frequent or brief.all() or brief[up].sum() > up.sum() / 2
     if not (up.any() or history.down):
-        if (over := states == CLOSED).any() or begun.any():  # firing and resolved may come in pairs
+        # Firing and resolved may come in pairs.
+        if (over := states == CLOSED).any() or (begun.any() and (timed or OTHER not in states)):
             paired = 0 < over.sum() <= begun.sum() + 1 and (after[over] != CLOSED).all()
             paired = paired and begun.any() and not rows.end
             return "changes" if paired and (not timed or _tiles(rows, timeline)) else "incidents"
@@ -229,57 +253,70 @@ def _as_given(rows: Rows, states: States, is_open: Mask, closed: Mask) -> None:
     rows.ends = np.where(np.isnan(rows.ends), np.inf, rows.ends)
 
 
+def _pair(rows: Rows, status: Labels, timed: bool) -> Timeline | None:
+    """Tell the shape and the monitors. Return the rows' order, unless they are incidents."""
+    history, down = rows.history, np.isin(status.states(), (DOWN, OPEN))
+    names = [c.name for c in rows.columns if c.name != status.name and c.content != "time"]
+    given = [name for name in history.monitor if name != "none"]
+    monitors = given if history.monitor else _monitors(rows, names, down)
+    timeline = Timeline(rows.table, rows.starts, monitors)
+    if (shape := history.shape or _shape(rows, status, timeline, timed)) == "incidents":
+        return None
+    if not (history.shape or history.monitor):
+        _ask_about_monitors(rows, names, monitors, down)
+    rows.found |= {"shape": shape, "monitor": list(history.monitor) or monitors}
+    return timeline
+
+
+def _states(rows: Rows, status: Labels | None, marks: dict[RowState, Mask]) -> States:
+    """Return whether each row is down, or else why it is not."""
+    shape, history = rows.found["shape"], rows.history
+    states = np.full(len(rows.table), DOWN, np.int8)
+    if status and (shape != "incidents" or history.down or status.having(UP)):
+        states, rows.found["status"] = status.states(), status.name
+        if OTHER in states:
+            raise status.question(rows.table, "some of its states are not understood")
+        if shape == "changes":
+            states[(status.cells == "").to_numpy()] = REMARK
+    elif status and status.are_type_codes() and not (history.where or history.severity):
+        raise status.question(rows.table, "its types are codes")
+    steps = (OPEN, CLOSED, REMARK, RowState.DEGRADED) if shape == "incidents" else OPEN
+    states[np.isin(states, steps)] = DOWN
+    states[states == CLOSED] = UP
+    for state in (RowState.VOID, RowState.PLANNED):
+        if shape != "heartbeats" or marks[state].mean() < 0.5:  # or "scheduled" is said of checks
+            states[marks[state] & (states == DOWN)] = state
+    return states
+
+
 def read_states(rows: Rows) -> tuple[States, Mask, Labels | None]:
     """Decide what a row is and when it ends.
 
     Return each row's state, whether it says that it is over, and the likeliest column of states.
     """
     table, history, marks = rows.table, rows.history, labels.marks(rows)
+    rows.found = {"shape": "incidents", "start": rows.start}
     timed = bool(rows.duration or np.isfinite(rows.ends - rows.starts).any())
-    status = likeliest = labels.status_column(rows, timed)
-    shape: str | None = history.shape
-    chosen = bool(history.down or history.status)
-    if status and timed and status.having(UP) and not chosen and _are_over(rows, status):
+    status = labels.status_column(rows, timed)
+    if status and not (history.down or history.status) and _are_over(rows, status):
         marks[CLOSED] |= status.states() == UP
         status = None
     # JSON leaves out the end of an open incident, so a feed of only such has no column for it.
-    if len(table.names) == 1 or (table.find("begin") and table.find("status_impact")):
+    if all_open := len(table.names) == 1 or (table.find("begin") and table.find("status_impact")):
         marks[OPEN][:] = not timed
-        shape = shape or (None if chosen else "incidents")
-    if (
-        status
-        and not (shape or history.down or status.having(UP))
-        and rows.end
-        and _are_sparse(rows)
-    ):
-        shape = "incidents"
-    if status and shape != "incidents":
-        down = np.isin(status.states(), (DOWN, OPEN))
-        names = [c.name for c in rows.columns if c.name != status.name and c.content != "time"]
-        monitors = list(history.monitor) or _monitors(rows, names, down)
-        timeline = Timeline(table, rows.starts, monitors)
-        shape = shape or _shape(rows, status, timeline, timed)
-        if shape != "incidents" and not (history.shape or history.monitor):
-            _ask_about_monitors(rows, names, monitors, down)
-    paired = shape in ("changes", "heartbeats")
-    if paired and not status:
+    timeline = None
+    if status and history.shape != "incidents":
+        telling = history.shape or history.down or status.having(UP)
+        if telling or not (all_open or (rows.end and _are_sparse(rows))):
+            timeline = _pair(rows, status, timed)
+    elif history.shape in ("changes", "heartbeats"):
         raise InputError(f"{table.path}: name the column that says up or down with `status=`")
-    rows.found = {"shape": shape or "incidents", "start": rows.start}
-    states = np.full(len(table), DOWN, np.int8)
-    if status and (paired or history.down or status.having(UP)):
-        states, rows.found["status"] = status.states(), status.name
-        if OTHER in states:
-            raise status.question(table, "some of its states are not understood")
-    elif status and status.are_type_codes() and not (history.where or history.severity):
-        raise status.question(table, "its types are codes")
-    states[np.isin(states, (OPEN,) if paired else (OPEN, CLOSED, REMARK, labels.DEGRADED))] = DOWN
-    states[states == CLOSED] = UP
-    for state in (labels.VOID, labels.PLANNED):
-        states[marks[state] & (states == DOWN)] = state
-    if paired:
-        states = timeline.carried(states) if REMARK in states else states
-        rows.found["monitor"] = monitors
-        _until_next(rows, timeline, states)
-    else:
+    states = _states(rows, status, marks)
+    if not timeline:
         _as_given(rows, states, marks[OPEN] & ~marks[CLOSED], marks[CLOSED])
-    return states, marks[CLOSED] & (not paired), likeliest
+        return states, marks[CLOSED], status
+    states = timeline.carried(states) if REMARK in states else states
+    _until_next(rows, timeline, states)
+    if rows.found["shape"] == "changes" and rows.found["monitor"] and not history.monitor:
+        _ask_if_unended(rows, states == DOWN)
+    return states, np.zeros(len(table), bool), status

@@ -148,7 +148,7 @@ class History(Spec):
     down: Words = ()
     """The values of that column that mean down."""
     monitor: Words = ()
-    """The columns that tell apart the monitors in a log of changes or heartbeats."""
+    """The columns that tell apart the monitors in a log of changes or heartbeats, or `none`."""
     where: Filters = ()
     """Tests that a row must pass to count."""
     severity: str | None = None
