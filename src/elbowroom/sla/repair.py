@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # which loads `special` on first use: a simulation never needs it
 
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 
@@ -147,7 +147,7 @@ class Repair:
         if self.family == Family.EMPIRICAL:
             return self._tables[0][np.searchsorted(self.values, minutes, "right")]
         standard = self._standard(minutes)
-        return np.exp(-standard) if self.family == Family.WEIBULL else special.ndtr(-standard)
+        return np.exp(-standard) if self.family == Family.WEIBULL else scipy.special.ndtr(-standard)
 
     def _plain_mean(self, limit: Any) -> Floats:
         """Return E[min(R, limit)] before the cap and the shortest outage apply."""
@@ -158,14 +158,15 @@ class Repair:
             low, high = self._standard(0.0), self._standard(limit)
             densities = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / math.sqrt(2 * math.pi)
             shorter = (
-                self.scale * (special.ndtr(high) - special.ndtr(low)) + self.spread * densities
+                self.scale * (scipy.special.ndtr(high) - scipy.special.ndtr(low))
+                + self.spread * densities
             )
         elif self.family == Family.LOGNORMAL:
             mean = self.scale * math.exp(self.spread**2 / 2)
-            shorter = mean * special.ndtr(self._standard(limit) - self.spread)
+            shorter = mean * scipy.special.ndtr(self._standard(limit) - self.spread)
         else:
             mean = self.scale * math.gamma(1 + self.spread)
-            shorter = mean * special.gammainc(1 + self.spread, self._standard(limit))
+            shorter = mean * scipy.special.gammainc(1 + self.spread, self._standard(limit))
         return shorter + limit * self._plain_survival(limit)
 
     def scaled(self, factor: float) -> "Repair":

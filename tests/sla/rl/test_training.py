@@ -203,7 +203,7 @@ def test_an_agent_in_the_current_folder_is_graded_and_may_print(cli, tmp_path, m
             110,
             0.1,
             120,
-            "whose policy costs 10 less. The q policy saves 10 a period over random.",
+            "which costs 10 less. The q policy saves 10 a period over random.",
         ),
         (130, 0.3, 120, "Do not use the q policy: it saves nothing over random"),
         (100, 0.0, 100, "Do not use the q policy"),
@@ -225,7 +225,7 @@ from elbowroom.sla.rl.training import problem_of
 problem = problem_of(sla.load(STARTER))
 settings = problem.defaults("ppo").changed({"steps": 1})
 training.train(problem.task(settings), settings)
-print({"scipy.fft", "scipy.linalg"} & set(sys.modules))
+print({"scipy.special", "scipy.fft", "scipy.linalg"} & set(sys.modules))
 """
     for _ in range(2):  # the first may compile
         printed = subprocess.check_output([sys.executable, "-c", program], text=True)

@@ -143,7 +143,7 @@ def recommendation(training: TrainingResult, baselines: Mapping[str, float]) -> 
     gain = f"The {name} policy saves {show_money(saving)} a period over {simplest}."
     if training.regret > 0.01:
         excess = show_money(training.expected_cost - training.optimal_cost)
-        return f"Train for longer, or use `sla plan`, whose policy costs {excess} less. {gain}"
+        return f"Train for longer, or use the planned policy, which costs {excess} less. {gain}"
     return f"Use the {name} policy: its regret is at most 1%. {gain}"
 
 
