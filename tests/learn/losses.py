@@ -37,7 +37,7 @@ def log_probability(weights, observation, actions):
     return _chosen(log_softmax(forward(weights, observation)[0], -1) * observation.mask, actions)
 
 
-def policy_gradient(weights, fixed, batch, entropy, value_weight, clip, relative):
+def policy_gradient(weights, fixed, batch, entropy, barrier, value_weight, clip, relative):
     """Return PPO's loss, or with no `clip` REINFORCE's. No gradient flows through `fixed`."""
     mask, teams = batch.observation.mask, batch.target.shape[1]
     scores, values = forward(weights, batch.observation)
@@ -48,6 +48,7 @@ def policy_gradient(weights, fixed, batch, entropy, value_weight, clip, relative
         clipped = ratio.clip(1 - clip, 1 + clip)
         objective = np.minimum(ratio * batch.advantage, clipped * batch.advantage)
     objective -= entropy * (np.exp(log_policy) * log_policy).sum(axis=(2, 3))
+    objective += barrier * (log_policy.sum(axis=3) / np.maximum(mask.sum(axis=3), 1)).sum(axis=2)
     errors = _per_team(values, teams) - batch.target
     if relative:
         size = np.cosh(_per_team(forward(fixed, batch.observation)[1], teams))

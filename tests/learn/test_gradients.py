@@ -40,8 +40,8 @@ def test_the_policy_gradient(layout, shared, clip):
     old = losses.log_probability(learner.optimizer.weights, seen, actions).astype(np.float32)
     old += noise(old.shape) - 0.5  # some ratios fall on each side of the clip
     batch = policy_gradient.Samples(seen, actions, old, noise(step.reward.shape) - 0.5, step.reward)
-    terms = 0.3, 0.7, clip, settings.relative_values
-    by_outputs = policy_gradient.loss_gradient(learner.predict(seen), batch, *terms)
+    terms = policy_gradient.LossTerms(0.3, 0.2, 0.7, clip, settings.relative_values)
+    by_outputs = policy_gradient.loss_gradient(learner.predict(seen), batch, terms)
     assert_gradient(learner, by_outputs, lambda *both: losses.policy_gradient(*both, batch, *terms))
 
 

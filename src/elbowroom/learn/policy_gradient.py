@@ -127,20 +127,41 @@ def draw_actions(outputs: Floats, mask: Flags, uniforms: Floats) -> tuple[Action
     return actions, log_probability
 
 
+class LossTerms(NamedTuple):
+    """The settings that shape the loss, at one moment of training."""
+
+    entropy: float
+    log_barrier: float
+    value_weight: float
+    clip: float
+    """0 for REINFORCE."""
+    relative: bool
+
+
+@helper
+def _gain(batch: Samples, policy: Any, row: int, entity: int, team: int, clip: float) -> float:
+    """Return the derivative by log π of A log π or, with a `clip`, of min(ρ A, clip(ρ) A).
+
+    ρ is the ratio of the actions' probability to what it was when they were drawn.
+    """
+    advantage = np.float64(batch.advantage[row, team])
+    if clip == 0:
+        return float(advantage)
+    log_ratio = -np.float64(batch.log_probability[row, entity])
+    for head in range(policy.shape[1]):
+        log_ratio += policy[1, head, batch.actions[row, entity, head]]
+    ratio = math.exp(log_ratio)
+    return advantage * ratio if (ratio - 1) * math.copysign(1.0, advantage) <= clip else 0.0
+
+
 @kernel
-def loss_gradient(
-    outputs: Floats,
-    batch: Samples,
-    entropy: float,
-    value_weight: float,
-    clip: float,
-    relative: bool,
-) -> Floats:
+def loss_gradient(outputs: Floats, batch: Samples, terms: LossTerms) -> Floats:
     """Return the gradient of the baseline's mean squared error, less the entities' mean objective.
 
-    That is `entropy` times the policy's, plus min(ρ A, clip(ρ) A) for PPO, where ρ is the ratio of
-    the actions' probability to what it was. With a `clip` of 0 it is REINFORCE's A log π.
+    The objective is that of `_gain`, plus a bonus for each head's entropy, and another for the mean
+    log probability of its allowed choices.
     """
+    entropy, log_barrier, value_weight, clip, relative = terms
     mask, gradient = batch.observation.mask, np.zeros(outputs.shape, outputs.dtype)
     _, entities, heads, choices = mask.shape
     size, policy = entities // batch.target.shape[1], np.empty((2, heads, choices))
@@ -154,24 +175,20 @@ def loss_gradient(
                     continue
                 gradient[row, entity, 0] = by_value
                 _softmax(outputs, mask, row, entity, policy)
-                gain = np.float64(batch.advantage[row, team])
-                if clip > 0:
-                    log_ratio = -np.float64(batch.log_probability[row, entity])
-                    for head in range(heads):
-                        log_ratio += policy[1, head, batch.actions[row, entity, head]]
-                    ratio = math.exp(log_ratio)
-                    gain *= ratio if (ratio - 1) * math.copysign(1.0, gain) <= clip else 0.0
+                gain = _gain(batch, policy, row, entity, team, clip)
                 for head in range(heads):
-                    mean_log = 0.0
+                    mean_log, count = 0.0, 0
                     for choice in range(choices):
                         mean_log += policy[0, head, choice] * policy[1, head, choice]
+                        count += mask[row, entity, head, choice]
+                    even, action = 1 / max(count, 1), batch.actions[row, entity, head]
                     for choice in range(choices):
-                        taken = (choice == batch.actions[row, entity, head]) & mask[
-                            row, entity, head, choice
-                        ]
+                        allowed = mask[row, entity, head, choice]
                         probability, log = policy[0, head, choice], policy[1, head, choice]
                         gradient[row, entity, 1 + head * choices + choice] = per_entity * (
-                            gain * (probability - taken) + entropy * probability * (log - mean_log)
+                            gain * (probability - ((choice == action) & allowed))
+                            + entropy * probability * (log - mean_log)
+                            + log_barrier * (probability - even * allowed)
                         )
     return gradient
 
@@ -213,12 +230,13 @@ class _PolicyGradient(DeepLearner[GradientSettingsT]):
     def _learn(self, samples: Samples, rows: Any, clip: float) -> None:
         """Pass once over some rows, in minibatches of one size."""
         settings = self.settings
-        terms = settings.entropy_at(self.done), settings.value_weight, clip
+        bonuses = settings.entropy_at(self.done), settings.log_barrier * (1 - self.done)
+        terms = LossTerms(*bonuses, settings.value_weight, clip, settings.relative_values)
         shape = max(len(rows) // settings.minibatch, 1), settings.minibatch
         for picked in np.resize(self.random.permutation(rows), shape):
             batch = take_rows(samples, picked)
             outputs = self.predict(batch.observation)
-            self.descend(loss_gradient(outputs, batch, *terms, settings.relative_values))
+            self.descend(loss_gradient(outputs, batch, terms))
 
 
 class Reinforce(_PolicyGradient[ReinforceSettings]):

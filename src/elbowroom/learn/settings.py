@@ -114,6 +114,9 @@ class GradientSettings(DeepSettings):
     entropy: Weight = 0.02
     """The entropy coefficient, for advantages normalised to unit variance."""
     final_entropy: Weight = 0.0
+    log_barrier: Weight = 0.0
+    """The weight of the choices' mean log probability, which falls to 0 in a straight line. Unlike
+    entropy, it brings back a choice that was given up before its worth was learned."""
     value_weight: Weight = 1.0
     """The weight of the baseline's squared error in the loss."""
 

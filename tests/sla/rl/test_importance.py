@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -75,3 +77,10 @@ def test_a_table_with_the_first_releases_cells_keeps_their_meaning():
 @pytest.mark.parametrize("case", [LONG_TAIL, MANY_SHORT], ids=["long tail", "many short"])
 def test_networks_learn_where_values_span_orders_of_magnitude(case, algorithm):
     assert sla.train(case, algorithm, points=1).regret < 0.05
+
+
+@pytest.mark.slow
+def test_ppo_does_not_give_up_a_switch_before_it_has_learned_what_outages_cost():
+    path = Path(__file__).parents[3] / "benchmarks" / "rare" / "switching-cost.yaml"
+    trained = sla.train(sla.load(path), "ppo", seeds=3, points=1)
+    assert max(run.regret for run in trained.seeds) < 0.05

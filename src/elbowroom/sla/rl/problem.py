@@ -49,6 +49,7 @@ _DQN_DECISIONS = 8  # it must get the size of each choice's gain right, and not 
 _FINE_TAPER = 8  # a policy that runs close to a threshold must steer finely at the end
 _BATCH = {"q": 4096, "dqn": 1024, "ppo": 1024, "reinforce": 512}
 _FAILURE_PROBABILITY = {"q": 0.2, "dqn": 0.2, "ppo": 0.2, "reinforce": 0.04}  # a step, if rare
+_LOG_BARRIER = 0.003
 _STEPS_PER_ENTRY = 20_000
 _MOST_TABLE_STEPS = 150_000_000
 _MOST_FAILURES = 400_000_000  # to simulate in one training
@@ -249,6 +250,9 @@ class SingleProblem(LearningProblem):
             steps = 4_000_000 if algorithm == "dqn" else settings.steps
         if algorithm in ("ppo", "reinforce") and len(scales.thresholds) > 2:
             steps *= 3  # a policy gradient is slow to reach the bands that are seldom visited
+        if algorithm in ("ppo", "reinforce") and rare and self._modes_seen > 1:
+            # A switch costs at once, and would be given up before the rare outages were learned.
+            settings = settings.changed({"log_barrier": _LOG_BARRIER})
         affordable = _MOST_FAILURES * cells[0] / (scales.failures + 1)
         return settings.changed({"steps": int(min(steps, affordable))})
 
