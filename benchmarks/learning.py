@@ -1,6 +1,6 @@
 """The learners and environments, beside Q-learning on SimPy.
 
-Run `python -m benchmarks.learning [quick] [regret] [rare] [selfish]`. `quick` takes half a minute.
+Run `python -m benchmarks.learning [quick] [regret] [rare] [selfish]`. `quick` takes a minute.
 The others print the tables of docs/learning.md, and take some minutes each.
 """
 
@@ -12,9 +12,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from benchmarks.measure import SHARED, Row, best_seconds, command, show
+from benchmarks.measure import SHARED, Row, best_command, best_seconds, show
 from elbowroom import sla
 from elbowroom.learn import training
 from elbowroom.sla.rl import thesis
@@ -87,20 +88,45 @@ def _environments() -> Iterator[Row]:
         )
 
 
-def _train_afresh(algorithm: str) -> tuple[dict, float]:
-    """Return the result of `sla train` and its seconds, in a process of its own."""
-    run = command("sla", "train", DAILY, "--algo", algorithm, "--json")
-    return json.loads(run.printed), run.seconds
+def _step_rate(name: str, copies: int, steps: int) -> float:
+    """Return an environment's steps a second, with Gymnasium's usual wrappers."""
+    env = gymnasium.make(name) if copies == 1 else gymnasium.make_vec(name, copies)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(steps)]
+
+    def play() -> None:
+        env.reset(seed=0)
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if copies == 1 and (terminated or truncated):
+                env.reset()
+
+    return copies * steps / best_seconds(play, repeats=2)
+
+
+def _registered() -> Iterator[Row]:
+    cart_pole = _step_rate("CartPole-v1", 1, 20_000)
+    for name in ("SLA-v0", "Chain-v0"):
+        rate = _step_rate(f"elbowroom.envs:elbowroom/{name}", 1, 20_000)
+        yield Row(
+            f"{name} steps", f"{rate:,.0f}/s", f"CartPole-v1 {cart_pole:,.0f}/s", rate / cart_pole
+        )
+    one = _step_rate("elbowroom/Switch-v1", 1, 100)
+    for copies in (16, 160):
+        rate = _step_rate("elbowroom/Switch-v1", copies, 10)
+        what = f"Switch-v1 steps, a vector of {copies}"
+        yield Row(what, f"{rate:,.0f}/s", f"one at a time {one:,.0f}/s", rate / one)
 
 
 def rows() -> Iterator[Row]:
     yield from _tabular()
     yield from _environments()
-    for algorithm in training.ALGORITHMS:
-        result, took = _train_afresh(algorithm)
+    yield from _registered()
+    for options in (*training.ALGORITHMS, "ppo --steps 65536"):
+        run = best_command("sla", "train", DAILY, "--json", "--algo", *options.split(), repeats=1)
         yield Row(
-            f"`sla train slice-daily.yaml --algo {algorithm}`, whole process",
-            f"{took:.1f} s, regret {result['regret']:.2%}",
+            f"`sla train slice-daily.yaml --algo {options}`, whole process",
+            f"{run.seconds:.1f} s, regret {json.loads(run.printed)['regret']:.2%}",
         )
 
 
@@ -136,6 +162,7 @@ def print_selfish() -> None:
 if __name__ == "__main__":
     usual = [SCENARIOS / f"{name}.yaml" for name in USUAL]
     hard = [SHARED / "cases" / "sla" / f"{name}.yaml" for name in ("rare-outage", "short-outages")]
+    hard += sorted(Path(__file__).with_name("rare").glob("*.yaml"))
     parts = {
         "quick": lambda: show(rows()),
         "regret": lambda: print_regrets(usual, training.ALGORITHMS),

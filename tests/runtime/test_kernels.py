@@ -1,14 +1,18 @@
 """The kernel cache, on a copy of the package that has two small modules added."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 
 import elbowroom
+from elbowroom.runtime import kernels, rng
 
 CALLER = """
 from elbowroom.callee import answer
@@ -67,3 +71,21 @@ def test_a_cache_of_empty_files_is_rebuilt(ask, tmp_path, pattern):
 def test_kernels_run_when_the_cache_cannot_be_written(ask):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
     assert ask(no_room) == (1, True)
+
+
+def test_a_call_with_fixed_types_gives_the_kernels_result_and_survives_pickling():
+    calls = kernels.FixedTypes()
+    expected = rng._spread(np.uint64(7), 2, 5)
+    assert calls.call(rng._spread, np.uint64(7), 0, 1).shape == (1,)
+    for each in (calls, pickle.loads(pickle.dumps(calls))):
+        assert (each.call(rng._spread, np.uint64(7), 2, 5) == expected).all()
+
+
+def test_the_compile_clock_runs_only_while_compiling():
+    double = numba.njit(lambda x: 2 * x)
+    with kernels.compile_clock() as compiling:
+        assert compiling() == 0
+        double(1)
+        first = compiling()
+        double(2)
+        assert compiling() == first > 0

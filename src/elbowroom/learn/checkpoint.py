@@ -13,7 +13,7 @@ from elbowroom.learn.policy_file import Arrays
 from elbowroom.learn.settings import LearnerSettings
 from elbowroom.learn.task import Agent, Task
 from elbowroom.results import Progress, no_progress
-from elbowroom.runtime import blas
+from elbowroom.runtime import blas, kernels
 
 
 @dataclass
@@ -24,7 +24,7 @@ class RunState:
     seed: int
     steps: int = 0
     seconds: float = 0.0
-    """Spent training, with compilation but without evaluation."""
+    """Spent training, without compilation or evaluation."""
     curve: list[tuple[Any, ...]] = field(default_factory=list)
     """Each row holds the steps, the seconds, and then the scores of the greedy policy."""
     arrays: Arrays = field(default_factory=dict)
@@ -32,6 +32,17 @@ class RunState:
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, after which a checkpoint was written."""
+
+
+@contextmanager
+def _timed(run: RunState) -> Iterator[None]:
+    """Add a block's time to a run. Compiling is left out, or the first seed would seem slow."""
+    started = time.perf_counter()
+    with kernels.compile_clock() as compiling:
+        try:
+            yield
+        finally:
+            run.seconds += max(time.perf_counter() - started - compiling(), 0.0)
 
 
 @blas.one_thread()
@@ -48,8 +59,8 @@ def finish(
     The policy is scored by `evaluate` up to `points` times, the last time at the end. Most is
     learned early, so the points lie closer together there.
     """
-    started = time.perf_counter()
-    learner = training.start(task, settings, run.seed, run.steps)
+    with _timed(run):
+        learner = training.start(task, settings, run.seed, run.steps)
     if run.arrays:
         wanted = {name: array.shape for name, array in learner.arrays().items()}
         if wanted != {name: array.shape for name, array in run.arrays.items()}:
@@ -60,14 +71,13 @@ def finish(
         if learner.done >= share and point < points:
             continue
         try:
-            training.run(learner, share, progress)
+            with _timed(run):
+                training.run(learner, share, progress)
         finally:
-            run.seconds += time.perf_counter() - started
             run.steps, run.arrays = learner.steps, learner.arrays()
         scores = evaluate(learner.agent())
         if not run.curve or run.curve[-1][0] < run.steps:
             run.curve.append((run.steps, run.seconds, *scores))
-        started = time.perf_counter()
     return learner.agent()
 
 

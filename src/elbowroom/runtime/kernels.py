@@ -8,16 +8,16 @@ survive `fork`.
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import caching
+from numba.core import caching, event
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -134,6 +134,35 @@ def copy(source: Any, target: Any) -> None:
     """Copy a vector, in a kernel. Assigning to a slice is far slower to compile and to run."""
     for index in range(len(source)):
         target[index] = source[index]
+
+
+class FixedTypes:
+    """Calls a kernel with arguments whose types and layouts are always those of the first call.
+
+    Finding the types of many arrays takes longer than one environment's step. Nothing checks them
+    here, so the owner must make them itself. A copy starts afresh.
+    """
+
+    def __init__(self) -> None:
+        self._compiled: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FixedTypes, ()
+
+    def call(self, function: Any, *arguments: Any) -> Any:
+        """Return `function(*arguments)`, for one and the same kernel."""
+        if self._compiled is None:
+            if numba.config.DISABLE_JIT:
+                return function(*arguments)
+            self._compiled = function.compile(tuple(map(numba.typeof, arguments)))
+        return self._compiled(*arguments)
+
+
+@contextmanager
+def compile_clock() -> Iterator[Callable[[], float]]:
+    """Yield a function that gives the seconds spent so far compiling and loading kernels."""
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as timer:
+        yield lambda: timer.duration if timer.done else 0.0
 
 
 def cores() -> int:

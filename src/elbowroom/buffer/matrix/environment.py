@@ -14,6 +14,7 @@ from elbowroom.buffer.matrix.policy import FEATURES
 from elbowroom.errors import InputError
 from elbowroom.io import files
 from elbowroom.learn.task import Floats
+from elbowroom.runtime.kernels import FixedTypes
 
 _TURNS_PER_QUEUE = 40
 
@@ -60,7 +61,7 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
         self._limit = _TURNS_PER_QUEUE * len(self._switch.matrix) if turns is None else turns
         if self._limit < 1:
             raise InputError(f"turns: {turns} leaves nothing to play; give 1 or more")
-        self.render_mode = render_mode
+        self.render_mode, self._stepping = render_mode, FixedTypes()
         self.observation_space = spaces.Box(-1, 1, FEATURES.shape[1:])
         self.action_space = spaces.Discrete(len(dynamics.ACTIONS))
 
@@ -87,7 +88,7 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         pool = self._steps % len(self._state.turn)
-        reward, view, queue = dynamics.step(self._state, pool, int(action))
+        reward, view, queue = self._stepping.call(dynamics.step, self._state, pool, int(action))
         self._steps += 1
         seen, info = self._observe(view, queue)
         return seen, float(reward), False, self._steps >= self._limit, info

@@ -57,7 +57,11 @@ def _observe(states: DecisionState, shares: Floats, unit_minutes: float, modes: 
 
 
 def _in_range(numbers: NDArray[Any], limits: Any) -> bool:
-    return numbers.dtype.kind in "iub" and numbers.min() >= 0 and bool((numbers < limits).all())
+    if numbers.dtype.kind not in "iub":
+        return False
+    if numbers.size == 1:  # NumPy's reductions take longer than the step
+        return 0 <= numbers.item() < limits
+    return numbers.min() >= 0 and bool((numbers < limits).all())
 
 
 class Environment:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from elbowroom.errors import InputError
 from elbowroom.learn.task import Actions, Flags
 from elbowroom.runtime import rng
-from elbowroom.runtime.kernels import helper, kernel
+from elbowroom.runtime.kernels import FixedTypes, helper, kernel
 from elbowroom.sla import dynamics
 from elbowroom.sla.chain import market as markets
 from elbowroom.sla.chain.market import Books, Market
@@ -268,7 +268,7 @@ class Stepper:
     def use(self, model: Model) -> None:
         """Take a model for the periods that the next `reset` starts."""
         check_learnable(model)
-        self.model, self.system = model, dynamics.system_of(model)
+        self.model, self.system, self._acting = model, dynamics.system_of(model), FixedTypes()
         if self.options.net_costs:
             cheapest = [[min(m.cost_per_minute for m in each.modes)] for each in model.operators]
             self.system.modes["cost"] -= cheapest
@@ -306,7 +306,11 @@ class Stepper:
         """
         books = None if self.market is None else self.books
         terms = self.system, self.model.penalty, self.options, self.proposal, self.market, books
-        stepped = _step(*terms, self._periods, actions, self.autoreset.value)
+        if actions is None:
+            stepped = _step(*terms, self._periods, None, int(self.autoreset))
+        else:
+            actions = np.ascontiguousarray(actions, np.int32)
+            stepped = self._acting.call(_step, *terms, self._periods, actions, int(self.autoreset))
         self.now = DecisionState(*stepped[2:])
         return stepped[:2]
 

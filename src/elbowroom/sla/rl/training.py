@@ -38,7 +38,7 @@ class CurvePoint(NamedTuple):
 
     steps: int
     seconds: float
-    """Spent training, with compilation but without grading."""
+    """Spent training, without compilation or grading."""
     expected_cost: float
     regret: float
 
