@@ -8,6 +8,7 @@ import numpy as np
 
 from elbowroom.errors import InputError, suggest
 from elbowroom.results import Progress, no_progress
+from elbowroom.runtime.kernels import in_background
 from elbowroom.sla.chain import coalitions, incentives, planning, suppliers
 from elbowroom.sla.chain.accounts import Allocation
 from elbowroom.sla.chain.equilibrium import usual_outage
@@ -366,6 +367,7 @@ def negotiate(
         values = _shapley_with_suppliers(solver, baseline) if baseline.exposure else game.shapley()
         claims = np.maximum(values, 0.0) if (values > 0).any() else claims
     claims /= claims.sum()
+    lying = in_background(_misstatement_gains, solver, claims) if count <= FEW else None
     settled = baseline.costs - gain * claims
     transfers, nothing = settled[:count] - _costs_under_tariff(solver, agreed), np.zeros(count)
     fixed, premiums = (nothing, -transfers) if baseline.exposure else (transfers, nothing)
@@ -373,7 +375,7 @@ def negotiate(
     progress(0.7)
     deviations = _deviation_gains(solver, named)
     progress(0.85)
-    lies = _misstatement_gains(solver, claims) if count <= FEW else None
+    lies = lying.result() if lying else None
 
     budget, running = model.penalty.budget_minutes, incentives.running_costs(named["pooled"])
     parties = (

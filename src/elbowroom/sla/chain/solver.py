@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from elbowroom.runtime.kernels import in_background
 from elbowroom.sla import joint
 from elbowroom.sla.chain import splits
 from elbowroom.sla.chain.accounts import Allocation, ChainSimulation, simulate_chain
@@ -227,9 +228,10 @@ class ChainSolver:
 
     def compared(self) -> dict[str, Arrangement]:
         """Return the splits, trading, the pool, and the terms that enforce themselves."""
+        equilibrium = in_background(lambda: self.equilibrium)
         pooled = self.pooled_beside([self.splits["best-split"]])
         trading = self.trading_beside(pooled)
-        terms = self.beside(pooled, Allocation(self.equilibrium.policy))
+        terms = self.beside(pooled, Allocation(equilibrium.result().policy))
         more = terms.expected_cost - pooled.expected_cost
         if more < 0 and not pooled.exact:  # one controller could do the same
             bound = min(pooled.lower_bound or 0.0, terms.expected_cost)
