@@ -1,7 +1,10 @@
 """YAML and JSON documents, validated once into frozen objects with errors that name the place."""
 
+import ast
+import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -42,6 +45,17 @@ class PlacedError(InputError):
         return f"{self.place}: {self.message}"
 
 
+def _describe_keys(schema: dict[str, Any], spec: type[BaseModel]) -> None:
+    """Add attribute docstrings to a schema. Pydantic would parse them at every start."""
+    for part in spec.__mro__[: spec.__mro__.index(Spec)]:
+        source: Any = ast.parse(inspect.getsource(part)).body[0]
+        for key, after in pairwise(source.body):
+            if isinstance(key, ast.AnnAssign) and isinstance(after, ast.Expr):
+                name = ast.unparse(key.target)
+                described = schema["properties"].get(spec.model_fields[name].alias or name, {})
+                described.setdefault("description", inspect.cleandoc(ast.literal_eval(after.value)))
+
+
 class Spec(BaseModel):
     """A frozen part of a document. Keys match in any letter case; unknown ones are refused."""
 
@@ -50,7 +64,7 @@ class Spec(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_keys,
         defer_build=True,
     )
 
