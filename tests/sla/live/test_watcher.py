@@ -224,6 +224,17 @@ def test_the_first_release_of_the_state_still_opens(tmp_path):
     assert rows.tolist() == [[1, 1], [0, 1]]
 
 
+def test_the_second_version_of_the_state_still_opens(program, free_port, tmp_path):
+    """It holds 300 minutes of 600 requests on two paths. One fails 6 a minute from minute 100."""
+    (tmp_path / "slos").mkdir()
+    shutil.copy(ROOT / "tests/stored/watch-v2.yaml", tmp_path / "slos")
+    state = shutil.copy(ROOT / "tests/stored/watch-v2.sqlite", tmp_path)
+    with Server(program("prometheus"), tmp_path, free_port()) as empty:
+        readings = sla.watch(tmp_path / "slos", empty.url, state=state, at=str(APRIL + 60 * 300))
+        found = {each.labels["path"]: (each.availability, each.coverage) for each in readings}
+    assert found == {"/a": (1, 1), "/b": (pytest.approx(1 - 200 * 6 / 300 / 600), 1)}
+
+
 def test_a_file_that_is_not_our_state_is_refused_untouched(tmp_path):
     (tmp_path / "notes").write_text("not a database, and worth keeping")
     with closing(sqlite3.connect(tmp_path / "other")) as database:
