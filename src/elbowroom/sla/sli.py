@@ -88,7 +88,7 @@ class Sli(Indicator):
     slice_target: Share | None = None
     """A slice with a smaller share of good events is wholly down, and any other is wholly up."""
     group_by: Annotated[tuple[LabelName, ...], Field(max_length=20)] = ()
-    """Labels of the series. Each set of their values is an SLO with a budget of its own."""
+    """Labels to sum both queries by. Each series of `total` is an SLO with a budget of its own."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -12,6 +12,9 @@ from elbowroom.runtime.prometheus import Prometheus
 from elbowroom.sla.live.promql import STRING, Source, selectors_in
 from elbowroom.sla.live.timeline import DAY
 
+RECENT_SECONDS = 600
+"""A series with no sample in this time is gone."""
+
 _MATCHER = re.compile(rf"([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*({STRING})")
 _GRPC_ERRORS = (
     "Canceled Unknown InvalidArgument DeadlineExceeded NotFound AlreadyExists PermissionDenied "
@@ -78,7 +81,8 @@ class _Audit(NamedTuple):
         scope, existed = metric | (matchers & proven), self.has_series(selector, self.seconds)
         if not metric:
             return None if existed else "no series has matched it"
-        if not (is_exported := bool(self.values(scope, "__name__", DAY))):
+        lately = RECENT_SECONDS if existed else DAY
+        if not (is_exported := bool(self.values(scope, "__name__", lately))):
             if existed:
                 return None
             if not self.values(scope := metric, "__name__", DAY):
@@ -86,7 +90,7 @@ class _Audit(NamedTuple):
         for matcher in sorted(matchers - scope):
             if matcher.accepts(""):
                 continue
-            values = self.values(scope, matcher.label, DAY) - {""}
+            values = self.values(scope, matcher.label, lately) - {""}
             if existed:
                 # A label that only errors have goes with them. One that others had was renamed.
                 earlier = set() if values else self.values(scope, matcher.label, self.seconds)
@@ -102,14 +106,19 @@ class _Audit(NamedTuple):
 
 
 def doubt(
-    server: Prometheus, source: Source, at: int, seconds: int, gives_series: bool
+    server: Prometheus,
+    source: Source,
+    at: int,
+    seconds: int,
+    quiet_seconds: int,
+    gives_series: bool,
 ) -> str | None:
-    """Say why a source with no bad event in the last day is not to be believed, if it is not.
+    """Say why a source with no bad event for `quiet_seconds` is not to be believed, if it is not.
 
     The series of the last `seconds` are the evidence.
     """
     audit, own = _Audit(server, at, max(seconds, DAY)), selectors_in(source.query)
-    present = [each for each in own if audit.has_series(each, DAY)]
+    present = [each for each in own if audit.has_series(each, RECENT_SECONDS)]
     others = [*present, *selectors_in(source.total or "")]
     proven = {matcher for each in others for matcher in _matchers(each)}
     for selector in (each for each in own if each not in present):
@@ -117,7 +126,7 @@ def doubt(
             return f"Its errors would not show: {selector} matches nothing, and {fault}."
     if source.total and (len(present) < len(own) or not gives_series):
         for selector in present:
-            if server.query(f"count(changes({selector}[{DAY}s]) > 0)", at):
+            if server.query(f"count(changes({selector}[{quiet_seconds}s]) > 0)", at):
                 return (
                     f"Its errors would not show: {selector} has events, but `errors` gives none. "
                     "A sum is empty while either side has no series; give each `or vector(0)`."

@@ -213,16 +213,17 @@ class Fetcher:
         cursor.polled_to, cursor.caught_up_at, cursor.has_gap = at, at, False
 
     def _audit(self, source: Source, span: Span, at: int) -> None:
-        """Ask now and then whether a day with no bad event is to be believed."""
+        """Ask now and then whether a time with no bad event is to be believed."""
         cursor = self._cursors[source]
         if source.form in ("good", "up") or 0 <= at - cursor.audited_at < _AUDIT_SECONDS:
             return
-        errors, weights = self._store.read(source.key, at - DAY, at).T
+        rows = self._store.read(source.key, at - DAY, at)
+        errors, weights = rows[np.flatnonzero(rows[:, 0] > 0).max(initial=0) + 1 :].T
+        cursor.doubt, quiet = None, len(errors) * self._step
         try:
-            cursor.doubt = None
-            if (weights > 0).any() and not (errors > 0).any():
+            if quiet >= audit.RECENT_SECONDS and (weights > 0).any():
                 seconds, gives_series = at - span.period_from, bool(np.isfinite(errors).any())
-                cursor.doubt = audit.doubt(self._server, source, at, seconds, gives_series)
+                cursor.doubt = audit.doubt(self._server, source, at, seconds, quiet, gives_series)
         except QueryError as error:
             cursor.doubt = f"It shows no bad event, and its query could not be checked: {error}"
         cursor.audited_at = at

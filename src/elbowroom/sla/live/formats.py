@@ -135,7 +135,9 @@ def objectives_of(document: Node, catalogue: Catalogue) -> Iterator[Objective | 
         else:
             for tool, kinds in _KINDS.items():
                 if version.startswith(tool) and kind not in map(str.lower, kinds):
-                    raise document.get("kind").error(f"unknown; an objective is a {kinds[0]}")
+                    raise document.get("kind").error(
+                        f"unknown; the kind of an objective is {kinds[0]}"
+                    )
     except InputError as error:
         named = str(error).startswith(document.place.rstrip(": "))
         yield error if named else document.error(str(error))

@@ -120,7 +120,7 @@ class Reader:
         )
         for source, piece in zip(sources, latest, strict=True):
             if (since := self._resumed(source, [piece], times[-1])) < times[-1]:
-                self._bridge(source, since, times[-1])
+                self._bridge(source, since, times[-1], ended_since=times[0])
         return [piece.whole for piece in latest]
 
     def catch_up(self, source: Source, stretches: Sequence[range], first: int, at: int) -> None:
@@ -142,7 +142,7 @@ class Reader:
         self._store.add(to_store(self._store, source, pieces))
         self._bridge(source, first, at)
 
-    def _bridge(self, source: Source, first: int, at: int) -> None:
+    def _bridge(self, source: Source, first: int, at: int, ended_since: int = 0) -> None:
         """Fill each gap with the events that the counters on either side of it show."""
         if not (source.total and source.is_templated and source.has_counters):
             return
@@ -153,7 +153,7 @@ class Reader:
         for key in (keys := keys | {source.key: None}):
             rows = self._store.read(key, first, at)
             for low, stop in np.column_stack(runs(np.isnan(rows[:, 1]))).tolist():
-                if low > 0 and stop < len(rows):
+                if low > 0 and stop < len(rows) and first + stop * self._step >= ended_since:
                     gaps[low, stop][key] = np.nansum(np.abs(rows[[low - 1, stop]]), axis=0)
         filled = []
         longest = sorted(gaps, key=lambda gap: (source.key not in gaps[gap], gap[0] - gap[1]))

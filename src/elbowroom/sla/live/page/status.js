@@ -12,6 +12,9 @@ const STATES = {
   unknown: ["No data", "none"],
   healthy: ["Healthy", "good"],
 };
+const UNKNOWN_FIGURES = {
+  budget_remaining_ratio: null, availability: null, burn_rate: null, breach_probability: null, breach_range: [],
+};
 
 const byId = (id) => document.getElementById(id);
 let fleet = null;
@@ -47,6 +50,8 @@ const DAY = { day: "numeric", month: "short" };
 const CLOCK = { hour: "2-digit", minute: "2-digit" };
 const date = (when, parts = { ...DAY, ...CLOCK }) =>
   new Date(typeof when === "number" ? when * 1000 : when).toLocaleString("en-GB", parts);
+
+const isUnseen = (slo) => slo.unproven && !slo.downtime_minutes;
 
 function stateOf(slo) {
   if (slo.stale) return "unknown";
@@ -254,7 +259,7 @@ function drawSlo(name) {
     html("div", { class: `summary ${STATES[slo.state][1]}` }, paragraphs(summary(slo))));
   const known = detail?.service === name;
   if (slo.at) {
-    parts.push(figures(slo), ...(known ? timeline(slo, page.clientWidth) : []),
+    parts.push(figures(slo), ...(known && !isUnseen(slo) ? timeline(slo, page.clientWidth) : []),
       html("h3", {}, "Burn rates"),
       table(Object.keys(slo.burn_rates), [Object.values(slo.burn_rates).map(rate)], 0),
       html("h3", {}, "Advice"), ...paragraphs(advice(slo)),
@@ -302,6 +307,8 @@ function warn(text) {
 function accept(next) {
   const ranks = Object.keys(STATES);
   for (const slo of next.slos) {
+    // A query that cannot see errors shows a full budget, which nobody should read as a fact.
+    if (isUnseen(slo)) Object.assign(slo, UNKNOWN_FIGURES);
     slo.state = stateOf(slo);
     slo.text = [slo.service, ...labelsOf(slo)].join(" ").toLowerCase();
   }
