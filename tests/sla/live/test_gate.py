@@ -66,6 +66,16 @@ def server(program, free_port, tmp_path_factory):
         | counters('job="office"', 2000 * (abs(CLOCK % DAY - 800) < 310))
         | counters('job="crashed"', 2000, kept=abs(left - 100) > 10)
     )
+    for name, rates in (("all", (100, 1)), ("bad", (0, 0.1))):
+        for path, each in zip("ab", rates, strict=True):
+            series[f'path:{name}:rate5m{{path="{path}"}}'] = (
+                MONDAY + 60 * CLOCK + 50,
+                0 * CLOCK + each,
+            )
+    fast = np.arange(4 * DAY, 12 * DAY)  # a scrape every 15 s, and 300 errors in three of them
+    errors, times = np.clip(fast - 10 * DAY - 1, 0, 3) * 100, MONDAY + 15 * fast + 4
+    series['http_total{job="fast",code="200"}'] = times, 500 * fast
+    series['http_total{job="fast",code="500"}'] = times[errors > 0], errors[errors > 0]
     backfill(program("promtool"), folder := tmp_path_factory.mktemp("prometheus"), series)
     with Server(program("prometheus"), folder, free_port()) as running:
         yield running
@@ -144,6 +154,11 @@ def test_each_series_of_a_ratio_has_a_budget_too(check):
     assert (len(left), left['shop{path="/pay"}']) == (5, pytest.approx(-49, abs=0.02))
 
 
+def test_each_recorded_series_has_a_budget_too(check):
+    verdicts = check(scenario("a", **{key: f"path:{name}:rate5m" for key, name in PAIR}))
+    assert [each.budget_remaining_ratio for each in verdicts] == pytest.approx([1, -99])
+
+
 def test_a_group_that_stops_fails_unless_the_others_took_its_traffic(check):
     failing = {each.service: each.reason for each in check(pyrra()) if not each.passes}
     assert failing.keys() == {'shop{path="/pay"}', 'shop{path="/old"}'}
@@ -195,6 +210,11 @@ def test_errors_count_though_their_series_begins_with_them(watch, form, minutes)
     document["sli"][form] = document["sli"].pop("errors")
     [reading] = watch(document, *minutes)[-1]
     assert reading.budget_remaining_ratio == pytest.approx(1 - 8000 / 5768, abs=0.001)
+
+
+def test_a_new_series_is_counted_once_with_several_scrapes_to_a_step(check):
+    [verdict] = check(coded("fast"))
+    assert verdict.budget_remaining_ratio == pytest.approx(1 - 300 / 5760, abs=1e-4)
 
 
 @pytest.mark.parametrize("job", ["blink", "added"])

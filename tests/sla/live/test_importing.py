@@ -130,8 +130,8 @@ SLICED = [{"target": 0.99, "timeSliceTarget": 0.95, "timeSliceWindow": "5m"}]
             "time",
         ),
         (
-            pyrra({"latency": {"success": {"metric": "quick"}, "total": {"metric": "all"}}}),
-            {"good": rate("quick"), "total": rate("all")},
+            pyrra({"latency": {"success": {"metric": 'a{le="1"}'}, "total": {"metric": "all"}}}),
+            {"good": rate('a{le=~"1([.]0)?"}'), "total": rate("all")},
             "requests",
         ),
         (
@@ -198,6 +198,14 @@ def test_a_composite_is_one_budget_whose_burn_rate_is_the_weighted_sum(folder):
         for part, ratio in zip(scenario.sli.parts, (0.001, 0.0005), strict=True)
     ]
     assert burn_rates == pytest.approx([1, 3])
+
+
+@pytest.mark.parametrize(("method", "weight"), [("Timeslices", 1), ("RatioTimeslices", 3)])
+def test_a_weight_scales_a_slices_ratio_but_a_bad_slice_is_just_bad(folder, method, weight):
+    parts = [SLICED[0] | {"indicatorRef": "ok", "compositeWeight": each} for each in (1, 3)]
+    (folder / "slo.yml").write_text(yaml.safe_dump(openslo(method, parts)))
+    [slo] = sla.import_slos(folder, folder / "out").slos
+    assert [part.weight for part in sla.load(slo.file).sli.parts] == [1, weight]
 
 
 @pytest.mark.parametrize(

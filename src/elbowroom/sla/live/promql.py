@@ -27,12 +27,12 @@ _IN_A_NAME = re.compile(rf"(?<=\w){WINDOW.pattern}")
 _SUBQUERY = re.compile(rf"{WINDOW.pattern}\s*:\s*(\d+)([smh])\s*\]")
 _USUAL_SCRAPE_SECONDS = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300)
 _PROBE_SECONDS = 600
-_BARE_SUM = re.compile(rf"{STRING}|(?P<sum>\bsum\s*\()")
+_BARE_SUM = re.compile(rf"{STRING}|(?P<sum>\b(?i:sum)\s*\()")
 # All else that looks like a name comes first: labels, durations, functions and keywords.
 _ANY_SELECTOR = re.compile(
-    rf"{STRING}|#.*|\[[^\]]*\]|\d[\w.]*|(?:\w+\s+)?\b(?:by|without)\s*\([^)]*\)"
+    rf"(?i){STRING}|#.*|\[[^\]]*\]|\d[\w.]*|(?:\w+\s+)?\b(?:by|without)\s*\([^)]*\)"
     r"|(?:on|ignoring|group_left|group_right)\s*\([^)]*\)|\w+\s*\("
-    r"|(?i:and|or|unless|bool|offset|group_left|group_right|atan2|inf|nan)(?![\w:])"
+    r"|(?:and|or|unless|bool|offset|group_left|group_right|atan2|inf|nan)(?![\w:])"
     rf"|(?P<selector>{SELECTOR})"
 )
 
@@ -78,7 +78,7 @@ def _counters(*queries: str) -> list[str]:
 
 def _summed_by(query: str, labels: tuple[str, ...]) -> str:
     by = f"sum by ({', '.join(labels)}) ("
-    if not re.search(r"\b(by|without)\s*\(", query):
+    if not re.search(r"(?i)\b(by|without)\s*\(", query):
         query = _BARE_SUM.sub(lambda found: by if found["sum"] else found[0], query)
     return f"{by}{query}\n)"
 
