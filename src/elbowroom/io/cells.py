@@ -31,6 +31,7 @@ def is_compound(kind: pl.DataType) -> bool:
     return kind.is_nested() or kind == pl.Binary
 
 
+@lru_cache(4096)
 def squeezed(name: str) -> str:
     """Return a name's `key` without its separators, so that `starttime` matches too."""
     return key(name).replace("_", "")
@@ -88,8 +89,9 @@ class InputTable:
     def text(self, name: str) -> pl.Series:
         """Return a column as trimmed text, null where it is empty."""
         column = self.column(name)
-        if is_compound(column.dtype) or column.dtype == pl.Duration:
+        if is_compound(column.dtype):
             raise InputError(f'{self.path}: column "{name}" holds neither text nor numbers')
+        column = column.dt.to_string("iso") if column.dtype == pl.Duration else column
         return column.cast(pl.String).str.strip_chars().replace("", None)
 
     def values(self, name: str) -> pl.Series:

@@ -213,10 +213,14 @@ def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl
                 continue
             every = pl.DataFrame({"of": np.arange(len(lists))})
             owners = pl.Series("of", np.repeat(every["of"].to_numpy(), list(map(len, lists))))
-            listed = {f".{each.name}": each for each in inner if not is_compound(each.dtype)}
-            found = pl.DataFrame(listed).cast(pl.String).with_columns(owners).group_by("of").all()
+            listed = {
+                f".{each.name}": each.cast(pl.String)
+                for each in inner
+                if not is_compound(each.dtype)
+            }
+            found = owners.to_frame().with_columns(**listed).group_by("of").all()
             for part in (found, _named_values(inner, owners)):
-                check_size(path, len(lists), len(own) + part.width, 100 * len(lists))
+                check_size(path, len(lists), len(own) + part.width, 10 * (len(lists) + len(inner)))
                 part = every.join(part, on="of", how="left", maintain_order="left").drop("of")
                 for each in part:
                     own.setdefault((name + each.name).strip("."), each)

@@ -220,6 +220,14 @@ def test_a_list_of_failures_has_no_ends_whichever_values_are_down(read):
         read("clock,value", "1772532000,1", "1773532000,1", "1773932000,1", down=1)
 
 
+@pytest.mark.parametrize("kind", ["parquet", "json"])
+def test_columns_of_any_other_type_do_not_get_in_the_way(tmp_path, kind):
+    row = {"start": MARCH, "end": MARCH + timedelta(hours=1), "type": timedelta(1)}
+    row |= {"reason": {"code": [1]}, "labels": [{"name": ["x"]}], "tags": [[1]]}
+    getattr(pl.DataFrame([row]), f"write_{kind}")(path := tmp_path / f"log.{kind}")
+    assert read_log(history_of(path, {})).closed().downtime_minutes == 60
+
+
 def test_a_mistyped_down_value_is_not_a_clean_log(read):
     with pytest.raises(InputError, match="no row has status dwon"):
         read(*beats("uudduu"), down="dwon")
@@ -347,6 +355,10 @@ LABELS = [
     ("2", "0"),
     ("aus", "an"),
 ]
+EXCUSES = [
+    None, ("Type", "Outage", "Planned"), ("deleted_at", None, "2028-05-01T00:00:00Z"),
+    ("is_maintenance", False, True), ("Root cause", "DNS", "Scheduled maintenance"),
+]  # fmt: skip
 LENGTHS = [
     ("Duration (min)", str), ("duration_ms", lambda m: m * 60_000), ("Hours down", lambda m: m / 60),
     ("duration", lambda m: f"{m // 60} hrs, {m % 60} mins"), ("Downtime", lambda m: f"{m // 60}:{m % 60:02}:00"),
@@ -372,6 +384,7 @@ LENGTHS = [
     ),
     kind=st.sampled_from([",", ";", "\t", "json", "ndjson", "parquet"]),
     newest_first=st.booleans(),
+    excuse=st.sampled_from(EXCUSES),
 )
 def test_known_outages_are_read_back_exactly_or_refused(
     tmp_path_factory,
@@ -386,6 +399,7 @@ def test_known_outages_are_read_back_exactly_or_refused(
     names,
     kind,
     newest_first,
+    excuse,
 ):
     edges = [MARCH + timedelta(days=day)]
     for up, down in [*waits, (2, 0)]:
@@ -404,6 +418,8 @@ def test_known_outages_are_read_back_exactly_or_refused(
             else int(at.timestamp()) * form
         )
 
+    if length == ("duration", str) and not isinstance(form, str):  # it shares the times' unit
+        length = ("duration", lambda minutes: minutes * 60 * form)
     start, end = (f"{name} ({zone})" if zone_in_header else name for name in names)
     rows = [
         {"id": n, start: written(a)}
@@ -417,6 +433,10 @@ def test_known_outages_are_read_back_exactly_or_refused(
         for n, (a, b, down) in enumerate(spans)
         if down or shape not in ("ends", "durations")
     ]
+    if shape in ("ends", "durations") and excuse:
+        name, plain, excused = excuse
+        extra = {start: written(edges[0])} | ({end: written(edges[1])} if shape == "ends" else {})
+        rows = [rows[0] | extra | {"id": -1, name: excused}, *(row | {name: plain} for row in rows)]
     frame, saved = pl.DataFrame(rows[:: -1 if newest_first else 1]), io.BytesIO()
     frame.write_csv(saved, separator=kind) if len(kind) == 1 else getattr(frame, f"write_{kind}")(
         saved

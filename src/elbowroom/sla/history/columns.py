@@ -212,7 +212,7 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
     if not starts and len(unnamed) == 1:
         starts = unnamed
     elif not (starts or ends or history.duration) and len(unnamed) == 2:  # the earlier one starts
-        spelling = Spelling("UTC", history.unit, history.dates)
+        spelling = Spelling(history.timezone, history.unit, history.dates)
         first, second = timestamps.read_times(table, unnamed, spelling)
         starts, ends = ([name] for name in unnamed[:: 1 if np.nansum(second - first) >= 0 else -1])
     if timestamps.content(starts[:1] or dated[:1]) == "time":

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from elbowroom.errors import InputError
-from elbowroom.io.cells import InputTable
+from elbowroom.io.cells import InputTable, is_compound
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.outages import Floats
 from elbowroom.sla.history.rows import NO_TIME, Rows, fold, words
@@ -151,8 +151,9 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
             continue
         named = _flag(field) or (content != "number" and re.search(_KIND_NAMES, field))
         typed = named and name in contents and content != "time" and not re.search(_NOT_OWN, field)
-        if typed or re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner)):
-            _, cells, meanings = _labels(items := table.items(name), name, rows.history)
+        tags = re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner))
+        if (typed or tags) and not is_compound((items := table.items(name)).column(name).dtype):
+            _, cells, meanings = _labels(items, name, rows.history)
             for label, state in meanings.items():
                 plain = typed or re.search(_PLAIN_EXCUSES, fold(label))
                 own = state != OPEN or re.search("status|state|open|active|ongoing", field)

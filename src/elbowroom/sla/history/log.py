@@ -129,16 +129,18 @@ def _suited(
     return history.model_copy(update=dropped)
 
 
-def _account(rows: Rows, down: list[str], parts: list[str]) -> tuple[str, str]:
+def _account(
+    rows: Rows, states: States, status: Labels | None, parts: list[str]
+) -> tuple[str, str]:
     """Return a line on the columns, the units and the zone, and one on the rows left out."""
     keys, (zone, unit, dates) = rows.found, rows.spelling
     said = [f'{role} "{keys[role]}"' for role in ("start", "end", "duration") if keys.get(role)]
     if rows.unit:
         said.append(f"durations in {rows.unit}")
-    if status := keys.get("status"):
-        said.append(
-            f'down where "{status}" is {" or ".join(down)}' if down else f'status "{status}"'
-        )
+    if status and "status" in keys:
+        labels = set(status.cells.filter(states == RowState.DOWN).unique())
+        down = " or ".join(sorted(labels - {"", *status.having(RowState.REMARK)})[:5])
+        said.append(f'down where "{status.name}" is {down}' if down else f'status "{status.name}"')
     if monitors := keys.get("monitor"):
         said.append(f"down while any {' and '.join(monitors)} is down")
     if unit and not zone:
@@ -263,8 +265,7 @@ def read_log(
     rows.table.refuse(rows.kept & np.isnan(rows.starts), rows.start, problem)
     span, gaps = _coverage(rows, states)
     starts, ends, levels = selection.incidents(rows, states, closed)
-    down = sorted(status.cells.filter(states == RowState.DOWN).unique()) if status else []
-    reading, pinned = _account(rows, down[:5], parts), _pinned(rows)
+    reading, pinned = _account(rows, states, status, parts), _pinned(rows)
     log = Log(history, starts, ends, levels, len(states), span, tuple(notes), reading, pinned)
     _check_plausible(log, rows.unit, status)
     return replace(log, gaps=gaps, interval=rows.interval)
