@@ -51,7 +51,7 @@ CASES = {
     "a large log": ("sla fit", "a.csv", five_gigabytes, "limit of 500 MB"),
     "a large dump": ("buffer inspect", "a.json", five_gigabytes, "limit of 200 MB"),
     "a large matrix": ("buffer rebalance", "a.csv", five_gigabytes, "limit of 20 MB"),
-    "a workbook that unpacks far": ("sla fit", "a.xlsx", packed_zeros, "unpacks past"),
+    "a workbook that unpacks far": ("sla fit", "a.xlsx", packed_zeros, "once unpacked"),
     "too many reviews": (
         "sla plan",
         "a.yaml",

@@ -57,7 +57,8 @@ def sheets(path: files.StrPath) -> dict[str, pl.DataFrame]:
                     if each.memory_info().rss > _MEMORY_BYTES + 50 * len(content):
                         each.kill()
     if child.returncode:
-        raise InputError(f"{path}: not a readable workbook; remove stray cells, or save it as CSV")
+        problem = "not a readable workbook, or too large once unpacked"
+        raise InputError(f"{path}: {problem}; remove stray cells, or save it as CSV")
     found: dict[str, pl.DataFrame] = pickle.loads(reply.result()[0])
     return found
 

@@ -182,6 +182,7 @@ READ = {
     "escalated-to.csv": table("Opened,Resolved,Escalated to L2 at", [(sql(a), sql(b), sql(a + MINUTE)) for a, b in OUTAGES]),
     "time-to-ack.csv": table("created,minutes to detect,minutes to resolve", [(sql(a), 3, seconds(a, b)//60) for a, b in OUTAGES]),
     "overlap-ticket.csv": table("ticket,time,status", [("A", sql(OUTAGES[1][0] + MINUTE), "opened"), ("A", sql(OUTAGES[1][0] + 2 * MINUTE), "closed")] + [(f"I{n}", sql(t), s) for n, (a, b) in enumerate(OUTAGES) for t, s in ((a, "opened"), (b, "closed"))]),
+    "exponents.csv": table("time,up", [(sql(at), f"{int(not down)}E+00") for at, down in BEATS]),
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),

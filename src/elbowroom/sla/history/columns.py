@@ -235,7 +235,7 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
         lengths = [
             name
             for name, cells, *_ in ranked("end", "number")
-            if words(name) != "end" and any(re.search(r"\d\d", cell) for cell in cells)
+            if words(name) not in ("end", "up") and any(re.search(r"\d\d", cell) for cell in cells)
         ]
         unset = [
             name
