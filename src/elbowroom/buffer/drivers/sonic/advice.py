@@ -95,7 +95,11 @@ def _changes(
             for name in names - hogs
         )
         if hogs and rest_silent and th > low and queues[0].pool in needy_pools:
-            reason = "It is overloaded. Its buffer saves nothing, and bursts elsewhere need it."
+            loss = max(found[name].loss or 0.0 for name in hogs)
+            reason = (
+                "It is overloaded. Its buffer saves nothing, and bursts elsewhere need it. "
+                f"If its loss then rises well past {loss:.1%}, its senders are TCP's: undo this."
+            )
             changes.append(ThresholdChange(profile, th, low, reason))
         elif causes == {"bursts"} and th < high:
             reason = "Its drops come from bursts, which a larger share can absorb."
