@@ -3,16 +3,10 @@
 from typing import Any
 
 
-def stock_config(ports: int, megabits: int, pool_bytes: int) -> dict[str, Any]:
-    """Return a config in which all lossy queues, 0-2 and 5-6, share one profile at α = 8."""
-    names = [f"Ethernet{port}" for port in range(ports)]
-    kinds = {"0-2": "lossy", "3-4": "lossless", "5-6": "lossy"}
+def stock_buffers(pool_bytes: int, lossless_bytes: int) -> dict[str, Any]:
+    """Return a lossy pool and profile at α = 8, and lossless ones with a static threshold."""
     pool = {"size": str(pool_bytes), "type": "egress"}
     return {
-        "PORT": {port: {"speed": str(megabits), "admin_status": "up"} for port in names},
-        "PORT_QOS_MAP": {port: {"pfc_enable": "3,4"} for port in names},
-        "SCHEDULER": {"even": {"type": "DWRR", "weight": "14"}},
-        "QUEUE": {f"{port}|{queue}": {"scheduler": "even"} for port in names for queue in range(7)},
         "BUFFER_POOL": {
             "egress_lossy_pool": pool | {"mode": "dynamic"},
             "egress_lossless_pool": pool | {"mode": "static"},
@@ -26,9 +20,22 @@ def stock_config(ports: int, megabits: int, pool_bytes: int) -> dict[str, Any]:
             "egress_lossless_profile": {
                 "pool": "egress_lossless_pool",
                 "size": "1518",
-                "static_th": str(pool_bytes),
+                "static_th": str(lossless_bytes),
             },
         },
+    }
+
+
+def stock_config(ports: int, megabits: int, pool_bytes: int) -> dict[str, Any]:
+    """Return a config in which all lossy queues, 0-2 and 5-6, share one profile at α = 8."""
+    names = [f"Ethernet{port}" for port in range(ports)]
+    kinds = {"0-2": "lossy", "3-4": "lossless", "5-6": "lossy"}
+    return {
+        "PORT": {port: {"speed": str(megabits), "admin_status": "up"} for port in names},
+        "PORT_QOS_MAP": {port: {"pfc_enable": "3,4"} for port in names},
+        "SCHEDULER": {"even": {"type": "DWRR", "weight": "14"}},
+        "QUEUE": {f"{port}|{queue}": {"scheduler": "even"} for port in names for queue in range(7)},
+        **stock_buffers(pool_bytes, pool_bytes),
         "BUFFER_QUEUE": {
             f"{port}|{queues}": {"profile": f"egress_{kind}_profile"}
             for port in names

@@ -9,6 +9,7 @@ from elbowroom.buffer import advise
 from elbowroom.buffer.sim.scenario import Scenario, build
 from elbowroom.buffer.sim.simulator import Simulator
 from elbowroom.io import files
+from reference.sonic_configs import stock_buffers
 from reference.sonic_switch import simulator_rows
 
 FOLDER = files.EXAMPLES / "sonic"
@@ -35,29 +36,13 @@ def scenario() -> Scenario:
 
 def config() -> dict[str, Any]:
     """A config in the manner of the stock ones: all lossy queues share a profile at α = 8."""
-    pool = {"size": str(POOL_BYTES), "type": "egress"}
     return {
         "PORT": {port: {"speed": "1000", "admin_status": "up"} for port in PORTS},
         "PORT_QOS_MAP": {port: {"pfc_enable": "3,4"} for port in PORTS},
         "SCHEDULER": {"even": {"type": "DWRR", "weight": "1"}},
         "QUEUE": {f"{port}|0-4": {"scheduler": "even"} for port in PORTS},
         "FLEX_COUNTER_TABLE": {"QUEUE": {"FLEX_COUNTER_STATUS": "enable"}},
-        "BUFFER_POOL": {
-            "egress_lossy_pool": pool | {"mode": "dynamic"},
-            "egress_lossless_pool": pool | {"mode": "static"},
-        },
-        "BUFFER_PROFILE": {
-            "egress_lossy_profile": {
-                "pool": "egress_lossy_pool",
-                "size": "1518",
-                "dynamic_th": "3",
-            },
-            "egress_lossless_profile": {
-                "pool": "egress_lossless_pool",
-                "size": "1518",
-                "static_th": "0",
-            },
-        },
+        **stock_buffers(POOL_BYTES, 0),
         "BUFFER_QUEUE": {
             f"{port}|{queues}": {"profile": f"egress_{kind}_profile"}
             for port in PORTS
