@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from elbowroom import InputError, sla
-from elbowroom.sla.planning import checked
+from elbowroom.sla.confirmation import checked
 from elbowroom.sla.solver import solve
 from tests.sla.builders import credits, exponential, fixed, linear, lognormal, mode, scenario
 

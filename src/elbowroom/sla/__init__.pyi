@@ -10,6 +10,7 @@ from .chain.solver import Arrangement as Arrangement
 from .chain.suppliers import Exposure as Exposure
 from .chain.terms import Terms as Terms
 from .chain.terms import load_terms as load_terms
+from .confirmation import Outcome as Outcome
 from .contract import Contract as Contract
 from .forecasts.backtest import Backtest as Backtest
 from .forecasts.backtest import backtest as backtest
@@ -35,12 +36,9 @@ from .live.watcher import watch_demo as watch_demo
 from .model import Model as Model
 from .model import Start as Start
 from .montecarlo import Simulation as Simulation
-from .planning import Outcome as Outcome
 from .planning import Plan as Plan
-from .planning import Validation as Validation
 from .planning import plan as plan
 from .planning import plan_all as plan_all
-from .planning import validate as validate
 from .policy import ChainPolicy as ChainPolicy
 from .policy import Policy as Policy
 from .policy import load_policy as load_policy
@@ -71,3 +69,5 @@ from .simulation import simulate as simulate
 from .sli import Sli as Sli
 from .solver.evaluation import Evaluation as Evaluation
 from .solver.refinement import evaluate_policy as evaluate_policy
+from .validation import Validation as Validation
+from .validation import validate as validate

@@ -1,7 +1,7 @@
 """`sla plan`: the optimal policy beside the simple ones, and how to follow it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,16 +15,15 @@ from elbowroom.results import Progress, no_progress
 from elbowroom.runtime.kernels import in_background
 from elbowroom.runtime.workers import run_all
 from elbowroom.sla import optimal
+from elbowroom.sla.confirmation import Outcome, outcomes_of, simulated
 from elbowroom.sla.forecasts.sensitivity import Sensitivity, sensitivity
 from elbowroom.sla.history import posterior
 from elbowroom.sla.history.estimate import Fit
 from elbowroom.sla.model import Model
-from elbowroom.sla.montecarlo import Simulation, simulate_policy
-from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 from elbowroom.sla.policy import Policy
 from elbowroom.sla.runbook import RunbookRow, runbook
 from elbowroom.sla.scenario import Scenario, fits_of, resolve
-from elbowroom.sla.solver import Evaluation, Optimum, Solver, solve
+from elbowroom.sla.solver import Evaluation, Optimum, solve
 from elbowroom.sla.solver.evaluation import DIGITS
 from elbowroom.sla.solver.problem import TooLargeError
 
@@ -33,21 +32,6 @@ if TYPE_CHECKING:
 
 AS_GOOD = 0.002
 """A simple policy that costs no more than this share above the optimum is as good."""
-
-_SAMPLE_WORK = 3e6  # the stops that are simulated to check one policy
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome(Evaluation):
-    """A policy's evaluation, with the quantiles of its cost from simulated periods."""
-
-    cost_quantiles: dict[str, float]
-    simulated_periods: int
-    standard_error: float
-    """Of `expected_cost`; zero where that was computed."""
-    simulated_costs: Floats = field(repr=False)
-
-    json_fields = ("cost_quantiles", "simulated_periods", "standard_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,86 +105,6 @@ class Plan:
         )
 
 
-def _sample(policy: Policy, seed: int, work: float) -> Simulation:
-    model = policy.model
-    failures = model.period_minutes / min(mode.mttf_minutes for mode in model.operator.modes)
-    stops = 1 + failures + model.reviews * (policy.is_random or model.operator.has_delays)
-    return simulate_policy(model, policy, min(max(int(work / stops), 100), 100_000), seed)
-
-
-def _agrees(computed: Evaluation, sample: Simulation, sigmas: float) -> bool:
-    """Return whether a sample is within its own error, and the solver's, of an evaluation."""
-    risk, periods = computed.breach_probability, sample.periods
-    spread = sigmas * math.sqrt(risk * (1 - risk) / periods) + sigmas**2 / 2 / periods
-    if abs(sample.breach_probability - risk) > spread + 0.002:
-        return False
-    # The standard error says little where a credit or a long outage was seldom drawn.
-    chances = [risk, *(tier.probability for tier in computed.tiers)]
-    if any(0 < chance < 100 / periods for chance in chances):
-        return True
-    slack = sigmas * sample.standard_error + 0.003 * computed.expected_cost + 1e-6
-    return abs(sample.mean_cost - computed.expected_cost) <= slack
-
-
-def _confirms(sample: Simulation, computed: Evaluation) -> bool:
-    """Return whether a sample agrees with an evaluation or, in doubt, one ten times its size."""
-    if _agrees(computed, sample, 3):
-        return True
-    policy = computed.policy
-    return _agrees(
-        computed, simulate_policy(policy.model, policy, 10 * sample.periods, sample.seed), 5
-    )
-
-
-def _sampled(computed: Evaluation, sample: Simulation) -> Evaluation:
-    """Return an evaluation with a sample's figures in place of the solver's."""
-    past = [
-        (sample.downtimes > tier.above_minutes + TOLERANCE_MINUTES).mean()
-        for tier in computed.tiers
-    ]
-    chances = (0.0 - np.diff([*past, 0.0])).tolist()
-    return replace(
-        computed,
-        expected_cost=sample.mean_cost,
-        breach_probability=sample.breach_probability,
-        mode_cost=sample.mode_cost,
-        switch_cost=sample.switch_cost,
-        penalty=sample.penalty,
-        outage_credits=sample.outage_credits,
-        expected_downtime_minutes=sample.downtime_minutes,
-        tiers=tuple(
-            replace(t, probability=p) for t, p in zip(computed.tiers, chances, strict=True)
-        ),
-    )
-
-
-def checked(computed: Evaluation, seed: int) -> tuple[Evaluation, bool]:
-    """Check an evaluation by a small simulation. Return the figures, and whether they are exact."""
-    if _confirms(_sample(computed.policy, seed, _SAMPLE_WORK / 30), computed):
-        return computed, True
-    return _sampled(computed, _sample(computed.policy, seed, _SAMPLE_WORK)), False
-
-
-def _outcomes(
-    evaluations: Mapping[str, Evaluation], converged: bool, seed: int
-) -> tuple[dict[str, Outcome], bool]:
-    """Check each evaluation by simulation. Return the outcomes, and whether they are exact."""
-    work = _SAMPLE_WORK * min(10 / len(evaluations), 1)
-    samples = {name: _sample(each.policy, seed, work) for name, each in evaluations.items()}
-    exact = converged and all(_confirms(samples[name], evaluations[name]) for name in samples)
-    outcomes = {
-        name: Outcome(
-            **vars(evaluations[name] if exact else _sampled(evaluations[name], sample)),
-            cost_quantiles=sample.cost_quantiles,
-            simulated_periods=sample.periods,
-            standard_error=0.0 if exact else sample.standard_error,
-            simulated_costs=sample.costs,
-        )
-        for name, sample in samples.items()
-    }
-    return outcomes, exact
-
-
 def _accuracy_notes(optimum: Optimum, best: Outcome, exact: bool) -> Iterator[str]:
     if not exact:
         yield (
@@ -263,7 +167,7 @@ def _plan_fitted(
     if best["optimal"] is not cheapest:
         best["unconstrained"] = cheapest
     evaluations = best | simple | {"random": random.result()}
-    checking = in_background(_outcomes, evaluations, optimum.converged, seed)
+    checking = in_background(outcomes_of, evaluations, optimum.converged, seed)
     writing = in_background(runbook, best["optimal"], solver.evaluate, max_breach)
     doubted = unchecked = Sensitivity(
         None, (), None, (), tuple(posterior.warnings(fit)) if fit else ()
@@ -282,7 +186,7 @@ def _plan_fitted(
             key=lambda each: (each.breach_probability > most_risk, each.expected_cost),
         )
         rows, followed = runbook(outcomes["optimal"], solver.evaluate, max_breach)
-        followed = _sampled(followed, _sample(followed.policy, seed, _SAMPLE_WORK))
+        followed = simulated(followed, seed)
         doubted = unchecked
     top = outcomes["optimal"]
     most_cost = top.expected_cost * (1 + AS_GOOD) + 1e-9
@@ -338,54 +242,3 @@ def plan_all(
     # Logs are read here, as a worker may not see the files.
     jobs = [(scenario.at(at), fits_of(scenario)) for scenario in scenarios]
     return run_all(partial(_plan_fitted, limit=max_breach, seed=seed), jobs, scheduler, progress)
-
-
-@dataclass(frozen=True)
-class ModeSummary:
-    """A mode with its defaults filled in, and what keeping to it would come to."""
-
-    operator: str
-    mode: str
-    cost_per_period: float
-    mttf_minutes: float
-    mean_repair_minutes: float
-    availability: float
-
-
-@dataclass(frozen=True)
-class Validation:
-    """A scenario that can be used."""
-
-    period_minutes: float
-    budget_minutes: float
-    reviews: int
-    modes: tuple[ModeSummary, ...]
-    valid: bool = True
-
-
-def summarise_modes(model: Model) -> tuple[ModeSummary, ...]:
-    """Return every operator's modes."""
-    return tuple(
-        ModeSummary(
-            operator.name,
-            mode.name,
-            mode.cost_per_minute * model.period_minutes,
-            mode.mttf_minutes,
-            mode.repair.mean_minutes,
-            1 - mode.unavailability,
-        )
-        for operator in model.operators
-        for mode in operator.modes
-    )
-
-
-def validate(scenario: Scenario) -> Validation:
-    """Read a scenario's logs and check that it is small enough to solve."""
-    if not scenario.operators:
-        contract = scenario.contract
-        return Validation(contract.period_minutes, contract.schedule().budget_minutes, 0, ())
-    model = scenario.model
-    if len(model.operators) == 1:
-        Solver(model, resolution=128)
-    budget = model.penalty.budget_minutes
-    return Validation(model.period_minutes, budget, model.reviews, summarise_modes(model))

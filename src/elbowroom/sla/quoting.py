@@ -14,11 +14,12 @@ from elbowroom.runtime.workers import run_all
 from elbowroom.sla import optimal
 from elbowroom.sla.chain.pooling import pool
 from elbowroom.sla.chain.solver import ChainSolver
+from elbowroom.sla.confirmation import checked
 from elbowroom.sla.contract import Contract, allowed_minutes
 from elbowroom.sla.joint import has_delays
 from elbowroom.sla.model import Model
 from elbowroom.sla.montecarlo import Simulation
-from elbowroom.sla.planning import checked, contract_notes
+from elbowroom.sla.planning import contract_notes
 from elbowroom.sla.scenario import Scenario
 from elbowroom.sla.solver import Evaluation
 

@@ -9,8 +9,8 @@ from elbowroom.io.instants import show_time
 from elbowroom.report import frame
 from elbowroom.report.frame import Block, Table
 from elbowroom.sla.model import Model
-from elbowroom.sla.planning import summarise_modes
 from elbowroom.sla.runbook import RunbookRow, clock_of
+from elbowroom.sla.validation import summarise_modes
 from elbowroom.units import show_availability, show_minutes, show_money
 
 
