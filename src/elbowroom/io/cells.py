@@ -92,7 +92,8 @@ class InputTable:
         if is_compound(column.dtype):
             raise InputError(f'{self.path}: column "{name}" holds neither text nor numbers')
         column = column.dt.to_string("iso") if column.dtype == pl.Duration else column
-        return column.cast(pl.String).str.strip_chars().replace("", None)
+        text = column.cast(pl.String).str.strip_chars()
+        return text.set(empty, None) if (empty := text == "").any() else text
 
     def values(self, name: str) -> pl.Series:
         """Return a column as text, null also where it reads `N/A`, `null` or the like."""

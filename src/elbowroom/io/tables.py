@@ -233,7 +233,9 @@ def _json_batches(path: files.StrPath, text: str) -> Iterator[Any]:
     if not _TWO_OBJECTS.match(text):
         if len(text) > documents.MAX_JSON_BYTES:
             raise InputError(f"{path}: too large for one JSON document; save it as JSON Lines")
-        yield documents.parse_json(text, path)
+        document = documents.parse_json(text, path)
+        del text  # its parsed form takes several times the room
+        yield document
         return
     newline, at, first = "\n" if "\n" in text else "\r", 0, 0
     while at < len(text):
@@ -245,9 +247,9 @@ def _json_batches(path: files.StrPath, text: str) -> Iterator[Any]:
         at, first = stop, first + len(lines)
 
 
-def _read_json(path: files.StrPath, text: str) -> Iterator[InputTable]:
+def _read_json(path: files.StrPath, batches: Iterator[Any], size: int) -> Iterator[InputTable]:
     found: dict[str, list[pl.DataFrame]] = {}
-    for batch in _json_batches(path, text):
+    for batch in batches:
         lists = list(batch.values()) if isinstance(batch, dict) else []
         if len(lists) > 1 and all(
             type(each) is list
@@ -266,7 +268,7 @@ def _read_json(path: files.StrPath, text: str) -> Iterator[InputTable]:
         raise InputError(f"{path}: should hold a list of objects, one for each row")
     for at, pieces in found.items():
         width = len({name for each in pieces for name in each.columns})
-        check_size(path, sum(map(len, pieces)), width, len(text))
+        check_size(path, sum(map(len, pieces)), width, size)
         cells = pl.concat(pieces, how="diagonal_relaxed")
         yield _table(path, cells, cells.columns, 1, at)
 
@@ -289,9 +291,11 @@ def read_parts(path: files.StrPath, rank: Rank | None) -> list[InputTable]:
             text = re.sub(r"(?m)^```\w*", "", text)
         if not re.search(r"\S", text):
             return []
-        if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
-            return list(_read_json(path, text))
-        return [_read_csv(path, text, rank)]
+        if suffix not in (".json", ".jsonl", ".ndjson") and not re.match(r'[\s\[]*\{\s*"', text):
+            return [_read_csv(path, text, rank)]
+        parts = _read_json(path, _json_batches(path, text), len(text))
+        del text
+        return list(parts)
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
         cause = str(error).partition("\n")[0][:120]
         hint = "check its quotes, and that its name ends as its format does"

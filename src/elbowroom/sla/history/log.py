@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,10 @@ class Log:
 
     def closed(self) -> Outages:
         """Return the outages of the incidents that have ended."""
+        return self._closed
+
+    @cached_property
+    def _closed(self) -> Outages:
         ended = np.isfinite(self.ends)
         return Outages.merge(self.starts[ended], self.ends[ended], self.levels[ended])
 
