@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from elbowroom.runtime.kernels import in_threads
 from elbowroom.sla.montecarlo import Simulation, simulate_policy
 from elbowroom.sla.penalty import TOLERANCE_MINUTES, Floats
 from elbowroom.sla.policy import Policy
@@ -97,7 +98,10 @@ def outcomes_of(
 ) -> tuple[dict[str, Outcome], bool]:
     """Check each evaluation by simulation. Return the outcomes, and whether they are exact."""
     work = _SAMPLE_WORK * min(10 / len(evaluations), 1)
-    samples = {name: _sample(each.policy, seed, work) for name, each in evaluations.items()}
+    # The last, which is random, starts first: it gets too few periods to share among the cores.
+    names = list(evaluations)
+    drawn = in_threads(lambda name: _sample(evaluations[name].policy, seed, work), names[::-1])
+    samples = dict(zip(names, drawn[::-1], strict=True))
     exact = converged and all(_confirms(samples[name], evaluations[name]) for name in samples)
     outcomes = {
         name: Outcome(
