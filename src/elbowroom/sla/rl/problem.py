@@ -59,10 +59,10 @@ _DEFAULTS = {
     for settings in (
         QSettings(alpha=1e-5, final_alpha=1e-5, warmup=6, final_epsilon=0.8),
         DQNSettings(
-            steps=3_000_000, hidden=(32, 32), minibatch=1024, replay=200_000, final_epsilon=0.15
+            steps=4_500_000, hidden=(32, 32), minibatch=1024, replay=200_000, final_epsilon=0.15
         ),
-        ReinforceSettings(steps=8_000_000, hidden=(32, 32), minibatch=4096),
-        PPOSettings(steps=4_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
+        ReinforceSettings(steps=10_000_000, hidden=(32, 32), minibatch=4096),
+        PPOSettings(steps=5_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
     )
 }
 
@@ -247,7 +247,7 @@ class SingleProblem(LearningProblem):
             steps = min(_STEPS_PER_ENTRY * entries * scales.effort, _MOST_TABLE_STEPS)
         elif rare or scales.is_predictable:
             settings = settings.changed({"relative_values": True})
-            steps = 4_000_000 if algorithm == "dqn" else settings.steps
+            steps = settings.steps
         if algorithm in ("ppo", "reinforce") and len(scales.thresholds) > 2:
             steps *= 3  # a policy gradient is slow to reach the bands that are seldom visited
         if algorithm in ("ppo", "reinforce") and rare and self._modes_seen > 1:
