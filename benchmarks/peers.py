@@ -29,7 +29,7 @@ from benchmarks.measure import SHARED, Row, show
 
 DAILY = SHARED / "scenarios" / "slice-daily.yaml"
 GOAL, HOLD_STEPS, ENVS, MINIBATCH = 0.01, 32_768, 1024, 2048
-SEEDS, MOST_STEPS = range(7), 1_000_000
+SEEDS, MOST_STEPS = range(9), 1_000_000
 TUNING_SEEDS, MOST_TUNING_STEPS = range(100, 105), 100_000
 NAMES = {"elbowroom": "elbowroom", "stable_baselines3": "Stable-Baselines3", "sbx": "SBX"}
 
@@ -64,12 +64,14 @@ def _ours(settings: Settings, seed: int, go_on: Check) -> None:
     import numpy as np
 
     from elbowroom import sla
+
+    scenario, _ = sla.load(DAILY), sla.train  # which imports what it needs, as for any caller
     from elbowroom.learn import training
     from elbowroom.learn.task import Observation
     from elbowroom.runtime import blas
     from elbowroom.sla.rl.training import problem_of
 
-    problem = problem_of(sla.load(DAILY))
+    problem = problem_of(scenario)
     chosen = problem.defaults("ppo").changed(settings | {"minibatch": MINIBATCH})
 
     def act(seen: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from elbowroom.io import documents
 from elbowroom.io.documents import AnyCase, Spec
@@ -20,6 +20,7 @@ Widths = Annotated[
 class LearnerSettings(Spec):
     """What all learners share."""
 
+    model_config = ConfigDict(use_attribute_docstrings=False)  # slow, and there is no schema
     algorithm: ClassVar[str]
 
     steps: int = Field(default=1_000_000, ge=1, le=10**12)
