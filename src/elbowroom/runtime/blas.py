@@ -4,14 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from threadpoolctl import threadpool_limits
-
 _lock, _limit, _users = threading.Lock(), ExitStack(), 0
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit BLAS for a block. The limit is the whole process's, so the last to leave lifts it."""
+    from threadpoolctl import threadpool_limits  # its import sets an environment variable
+
     global _users
     with _lock:
         if not _users:
