@@ -112,10 +112,9 @@ def _registered() -> Iterator[Row]:
             f"{name} steps", f"{rate:,.0f}/s", f"CartPole-v1 {cart_pole:,.0f}/s", rate / cart_pole
         )
     one = _step_rate("elbowroom/Switch-v1", 1, 100)
-    for copies in (16, 160):
-        rate = _step_rate("elbowroom/Switch-v1", copies, 10)
-        what = f"Switch-v1 steps, a vector of {copies}"
-        yield Row(what, f"{rate:,.0f}/s", f"one at a time {one:,.0f}/s", rate / one)
+    rate = _step_rate("elbowroom/Switch-v1", 16, 100)
+    what = "Switch-v1 steps, a vector of 16"
+    yield Row(what, f"{rate:,.0f}/s", f"one at a time {one:,.0f}/s", rate / one)
 
 
 def rows() -> Iterator[Row]:
@@ -136,10 +135,11 @@ def _regrets(path: Path, algorithm: str, seeds: int, **options: Any) -> str:
 
 
 def print_regrets(paths: Iterable[Path], algorithms: Sequence[str]) -> None:
-    """Print the median and the worst regret of each algorithm's defaults, over three seeds."""
+    """Print the median and the worst regret of each algorithm's defaults, over a few seeds."""
     print("| Scenario |", " | ".join(algorithms), "|")
     for path in paths:
-        cells = (_regrets(path, algorithm, 3) for algorithm in algorithms)
+        seeds = 5 if path == DAILY else 3
+        cells = (_regrets(path, algorithm, seeds) for algorithm in algorithms)
         print(f"| {path.name} |", " | ".join(cells), "|", flush=True)
 
 

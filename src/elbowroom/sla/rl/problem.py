@@ -248,11 +248,13 @@ class SingleProblem(LearningProblem):
         elif rare or scales.is_predictable:
             settings = settings.changed({"relative_values": True})
             steps = settings.steps
-        if algorithm in ("ppo", "reinforce") and len(scales.thresholds) > 2:
-            steps *= 3  # a policy gradient is slow to reach the bands that are seldom visited
-        if algorithm in ("ppo", "reinforce") and rare and self._modes_seen > 1:
-            # A switch costs at once, and would be given up before the rare outages were learned.
-            settings = settings.changed({"log_barrier": _LOG_BARRIER})
+        if algorithm in ("ppo", "reinforce"):
+            # A policy gradient is slow to reach the bands that are seldom visited. It may give up a
+            # choice there too soon, as it may a switch whose gain lies in rare outages.
+            many_bands = len(scales.thresholds) > 2
+            steps *= 3 if many_bands else 1
+            if many_bands or (rare and self._modes_seen > 1):
+                settings = settings.changed({"log_barrier": _LOG_BARRIER})
         affordable = _MOST_FAILURES * cells[0] / (scales.failures + 1)
         return settings.changed({"steps": int(min(steps, affordable))})
 
