@@ -222,9 +222,9 @@ class _PolicyGradient(DeepLearner[GradientSettingsT]):
         advantage = advantage.reshape(rollout.value.shape)
         target = advantage + rollout.value
         if self.settings.relative_values:
-            advantage = advantage / np.hypot(1, rollout.value)
+            advantage /= np.hypot(1, rollout.value)
         counted = advantage[rollout.observation.mask.reshape(*advantage.shape, -1).any(axis=-1)]
-        advantage = ((advantage - counted.mean()) / (counted.std() + 1e-8)).astype(np.float32)
+        advantage = (advantage - counted.mean()) / (counted.std() + 1e-8)
         return Samples(*rollout[:3], advantage, target)
 
     def _learn(self, samples: Samples, rows: Any, clip: float) -> None:
