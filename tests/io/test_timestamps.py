@@ -38,6 +38,7 @@ SPELLINGS = [
         "2026. 3. 31. 21:30",
         "2026-03-31T21:30Z",
     ),
+    *("31/03/2026 9.30pm", "Tue, 2026-03-31 21:30", "21:30 2026/03/31"),
     *("Mar 31, 2026 @ 21:30:00.000", "2026-04-01 12:30 AM +03:00", "2026-03-31 24:00 +02:30"),
 ]
 
@@ -121,11 +122,12 @@ def test_durations_take_their_unit_from_the_cell_or_the_header():
 
 @given(
     moment=st.datetimes(datetime(1971, 1, 1), datetime(2060, 1, 1)),
-    form=st.sampled_from(["%d/%m/%Y %H:%M:%S", "%b %d, %Y %I:%M:%S %p", "%d.%m.%y %H:%M:%S"]),
+    form=st.sampled_from(["%d/%m/%Y", "%d.%m.%Y", "%d. %m. %Y", "%d.%m.%y", "%b %d, %Y"]),
+    clock=st.sampled_from(["%H:%M:%S", "%I:%M:%S %p", "%H.%M.%S"]),
 )
-def test_what_python_writes_is_read_back(moment, form):
+def test_what_python_writes_is_read_back(moment, form, clock):
     expected = moment.replace(microsecond=0, tzinfo=UTC).timestamp()
-    assert times(moment.strftime(form), dates="day-first") == [expected]
+    assert times(moment.strftime(f"{form} {clock}"), dates="day-first") == [expected]
 
 
 @given(st.text("0123456789-/:. TZ+PM,٣", min_size=1, max_size=25))

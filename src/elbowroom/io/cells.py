@@ -117,9 +117,8 @@ class InputTable:
             digits = self._with_decimal_point(name, text.str.replace_all(r"[\s'’_%]", ""))
             per_cent = text.str.ends_with("%").cast(pl.Float64)
             numbers = digits.cast(pl.Float64, strict=False) / (1 + 99 * per_cent)
-        self.refuse(
-            text.is_not_null() & ~numbers.is_finite().fill_null(False), name, "is not a number"
-        )
+        unread = text.is_not_null() & ~numbers.is_finite().fill_null(False)
+        self.refuse(unread, name, "is not a number")
         return numbers.to_numpy()
 
     def _refuse_thousands_point(self, name: str, text: pl.Series) -> None:

@@ -17,8 +17,9 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 
 SHORT_DATE = r"(?:^|[^\d:])(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{4}|\d\d)(?:$|[^\d:])"
 """A date in numbers whose order is not plain, unless the text also holds a `PLAIN_DATE`."""
-PLAIN_DATE = (
-    r"(?i)\b\d{4}[-/. ] ?\d\d?[-/. ]|^\d{8}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+PLAIN_DATE = (  # the year of `02.03.2026 18.14` starts no date
+    r"(?i)(?:^|[^\W\d]|:\d\d)\W*\d{4}[-/. ] ?\d\d?[-/. ]|^\d{8}|"
+    r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 )
 PACKED_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
 
@@ -30,7 +31,7 @@ _REWRITES = (
     (r"(?<=/\d{4}):", " "),
     (r"\b([AP])\. ?M\b\.?", r"\1M"),
     (r"(?<=[\d,] )(\d\d?)\.(\d\d)\.(\d\d)\b", r"\1:\2:\3"),
-    (r"(?<=[\d,] )(\d\d?)\.(\d\d)\b", r"\1:\2"),
+    (r"(?<=[\d,] )(\d\d?)\.(\d\d)(?!\d)", r"\1:\2"),
     (r" [-@|] | UHR\b", " "),
 )
 _REGIONS = (

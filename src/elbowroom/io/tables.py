@@ -20,6 +20,9 @@ from elbowroom.io.cells import MAX_BYTES, InputTable, check_size, is_compound, k
 Rank = Callable[[Sequence[str]], int]
 """Scores some names as a header: the more of the wanted columns, the higher."""
 
+DOCUMENT = "."
+"""The part that a JSON object is itself: one record, or only an envelope around lists."""
+
 _HEAD_ROWS = 60  # the header is sought among these
 _BATCH_BYTES = 2_000_000
 _HEAD_BYTES = 1_000_000
@@ -58,12 +61,9 @@ def _table(
         first, second = pl.nth(0), pl.nth(1)
         filled &= ~(first.eq_missing(titles[0]) & second.eq_missing(titles[1]))  # a second header
         if cells.to_series().str.starts_with("# ").any():  # a comment, unless the row has dates
-            dated = pl.any_horizontal(
-                pl.nth(range(1, cells.width)).str.contains(r"\d\d[-/.:]\d\d|\d{9}")
-            )
-            comment = first.str.contains(r"^# +\d+[-/.]") | (
-                first.str.contains(r"^# +\D") & ~dated.fill_null(False)
-            )
+            times = pl.nth(range(1, cells.width)).str.contains(r"\d\d[-/.:]\d\d|\d{9}")
+            dated = pl.any_horizontal(times).fill_null(False)
+            comment = first.str.contains(r"^# +\d+[-/.]") | (first.str.contains(r"^# +\D") & ~dated)
             filled &= ~comment.fill_null(False)
     return table.keep(cells.select(filled).to_series().to_numpy())
 
@@ -79,17 +79,12 @@ def _under(
 
 def _split(head: str, among: str = "\t;|,") -> tuple[str, list[list[str]]]:
     """Return the separator that gives most rows the same number of cells, and those rows."""
-
-    def rows(separator: str) -> list[list[str]]:
+    splits = {}
+    for separator in among:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
-        return list(itertools.islice(reader, _HEAD_ROWS))
-
-    def regularity(separator: str) -> int:
-        widths = Counter(len(row) for row in rows(separator) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    separator = max(among, key=regularity)
-    return separator, rows(separator)
+        splits[separator] = list(itertools.islice(reader, _HEAD_ROWS))
+    widths = {mark: Counter(len(row) for row in splits[mark] if len(row) > 1) for mark in among}
+    return max(splits.items(), key=lambda split: max(widths[split[0]].values(), default=0))
 
 
 def _requoted(text: str, separator: str) -> str:
@@ -122,11 +117,10 @@ def _read_csv(path: files.StrPath, text: str, rank: Rank | None) -> InputTable:
         missing_columns="insert",
         extra_columns="ignore",
     )
-    table = (
-        _under(path, cells, head[: header + 1])
-        if rank
-        else _table(path, cells, range(1, width + 1), 1)
-    )
+    if rank:
+        table = _under(path, cells, head[: header + 1])
+    else:
+        table = _table(path, cells, range(1, width + 1), 1)
     spilt = table.cells.to_series(width).str.contains(r"\S").arg_true()
     if len(spilt):
         problem = f'more than {width} cells; put quotes around text that holds "{separator}"'
@@ -148,9 +142,8 @@ def _sheets(path: files.StrPath, rank: Rank | None) -> Iterator[InputTable]:
 def _read_parquet(path: files.StrPath) -> InputTable:
     content = files.read_bytes(path, MAX_BYTES)
     lazy = pl.scan_parquet(io.BytesIO(content))
-    check_size(
-        path, lazy.select(pl.len()).collect().item(), len(lazy.collect_schema()), 20 * len(content)
-    )
+    rows = lazy.select(pl.len()).collect().item()
+    check_size(path, rows, len(lazy.collect_schema()), 20 * len(content))
     cells = lazy.collect()
     return _table(path, cells, cells.columns, 1)
 
@@ -213,11 +206,8 @@ def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl
                 continue
             every = pl.DataFrame({"of": np.arange(len(lists))})
             owners = pl.Series("of", np.repeat(every["of"].to_numpy(), list(map(len, lists))))
-            listed = {
-                f".{each.name}": each.cast(pl.String)
-                for each in inner
-                if not is_compound(each.dtype)
-            }
+            simple = [each for each in inner if not is_compound(each.dtype)]
+            listed = {f".{each.name}": each.cast(pl.String) for each in simple}
             found = owners.to_frame().with_columns(**listed).group_by("of").all()
             for part in (found, _named_values(inner, owners)):
                 check_size(path, len(lists), len(own) + part.width, 10 * (len(lists) + len(inner)))
@@ -260,8 +250,8 @@ def _read_json(path: files.StrPath, batches: Iterator[Any], size: int) -> Iterat
             batch = [dict(zip(batch, row, strict=True)) for row in zip(*lists, strict=True)]
         frames = _frames(path, batch if isinstance(batch, list) else [batch])
         frames = {at: cells for at, cells in frames.items() if "" not in cells.columns}
-        if isinstance(batch, dict) and "" in frames and (len(frames) > 1 or not frames[""].width):
-            del frames[""]  # an envelope around the lists, and no record
+        if isinstance(batch, dict) and (own := frames.pop("", pl.DataFrame())).width:
+            frames[DOCUMENT] = own
         for at, cells in frames.items():
             found.setdefault(at, []).append(cells)
     if not found:
@@ -315,7 +305,7 @@ def read_table(path: files.StrPath, expected: Collection[str] | None = ()) -> In
 
     return max(
         read_parts(path, None if expected is None else rank),
-        key=lambda part: (rank(part.names), len(part) > 0),
+        key=lambda part: (part.part != DOCUMENT, rank(part.names), len(part) > 0),
         default=_table(path, pl.DataFrame(), (), 1),
     )
 

@@ -22,9 +22,7 @@ Mask = NDArray[np.bool_]
 
 _NUMERIC = r"^[-+]?(\d*\.?\d+([eE][-+]?\d+)?|[\d\s']*,?\d+|[\d,]+\.\d*|[\d.]+,\d+)$"
 _SINCE_1970 = r"[1-3]\d{9}(\d{3}){0,3}([.,]|$)|1\.\d+[eE]\+?(0?9|12)$"
-_DATED = (
-    r"^(?!v?\d+(\.\d+){3}|\w{8}-\w{4}-)\W*([^\W\d]{3,9}\W+){0,2}(\d\D*){3}"  # and no version or id
-)
+_DATED = r"^(?!v?\d+(\.\d+){3}|\w{8}-\w{4}-)\W*([^\W\d]{3,9}\W+){0,2}(\d\D*){3}"  # no version or id
 _CLOCK = r"(?-u)(?:^|[ T:,])\d\d?:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?"
 _ISO_ENDINGS = ("%S", "%SZ", "%S.%3f", "%S.%3fZ", "%S%.f", "%S%.f%#z")
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
@@ -32,10 +30,10 @@ _ORDERS = {"%d": "day-first", "%m": "month-first"}
 _DATES = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _UNITS = {"ns": "ns", "us": "us", "ms": "ms|millis|millisec(ond)?s?", "s": "sec(ond)?s?"}
 _UNITS |= {"min": r"mins?|minut\w+", "h": "h(ou)?rs?", "d": "days?"}
-_ZONE = r"(?:UTC|GMT) ?[-+][\d:]+|[A-Z][a-z]{3,}/[A-Z][\w/]+"
+_ZONE = r"(?:UTC|GMT) ?[-+][\d:]+|[A-Z][a-z]{3,}/[A-Z][\w/]+|Eastern|Central|Mountain|Pacific"
 _TITLE_ZONE = (
-    r"(?i:time ?zone)(?: is)?[ :=]+(.*\S)|"
-    rf"(?i:\btimes(?: are| shown| given| in)+) ({_ZONE}|UTC|[A-Z]{{1,3}}T)\b"
+    r"(?i:time ?zone|zeitzone)(?: is)?[ :=]+(.*\S)|"
+    rf"(?i:\btimes(?: are| shown| given| in)*) ({_ZONE}|UTC|[A-Z]{{1,3}}T)\b"
 )
 _MOST_FAILURES = 1000  # texts that are not times, after which the parser gives up on a column
 _USUAL_OUTAGE_MINUTES = 45
@@ -64,7 +62,7 @@ def header_unit(name: str) -> str | None:
 
 def _header_zone(name: str) -> str | None:
     """Return the zone in a name such as `Start (PST)`, `end_utc` or `Time [Europe/Berlin]`."""
-    found = re.search(_ZONE + r"|(?<=\()[A-Z]{1,3}T(?=\))", name)
+    found = re.search(_ZONE + r"|(?<=\()[A-Z]{1,3}T(?=\))|\b[PMCE]T$", name)
     last = key(name).rpartition("_")[2].upper()
     return found[0] if found else last if last in (*instants.abbreviations(), "LOCAL") else None
 
@@ -77,9 +75,8 @@ def _zone(table: InputTable, name: str, names: Sequence[str], others: Sequence[s
         said = set(table.values(column).drop_nulls().unique())
     said = said or set(map("".join, re.findall(_TITLE_ZONE, table.title[:10_000])))
     if not said:
-        said = {
-            each.tzname() for text in others if (each := instants.parse_time(text, "day-first"))
-        }
+        moments = filter(None, (instants.parse_time(text, "day-first") for text in others))
+        said = {each.tzname() for each in moments}
     zones = {instants.region(str(each)) for each in said} or {"UTC"}
     if len(zones) > 1 or None in zones:
         raise InputError(
@@ -257,9 +254,8 @@ def read_spelt_times(
         if (unread := text.is_not_null() & pl.Series(~np.isfinite(times[name]))).any():
             unclear = unread & text.str.contains(r"\d\W* ([AP]M )?[CI]ST\b")
             table.refuse(unclear, name, "could be in several zones; name one with `timezone=`")
-            table.refuse(
-                unread, name, "is not a valid time; write it like 2026-03-31 23:30:00+02:00"
-            )
+            hint = "is not a valid time; write it like 2026-03-31 23:30:00+02:00"
+            table.refuse(unread, name, hint)
         placed.extend(text.filter(np.logical_not(local[name])).drop_nulls().head(20))
     zones = {}
     for name in dict.fromkeys(names):
@@ -321,9 +317,8 @@ def read_durations(
     for typed in (words := text.filter(worded)).unique():
         with suppress(ValueError):
             lengths[typed] = _typed_duration(typed, unit)
-    seconds[worded] = words.replace_strict(
-        lengths, default=None, return_dtype=pl.Float64
-    ).to_numpy()
+    read = words.replace_strict(lengths, default=None, return_dtype=pl.Float64)
+    seconds[worded] = read.to_numpy()
     unread = (worded & np.isnan(seconds)) | (seconds > _YEAR_2200)
     hint = 'could be hours or minutes; give `unit="h"` for h:mm, or `unit="min"` for min:ss'
     table.refuse(text.str.contains(r"^\d+:[0-5]\d$") & pl.Series(unread), name, hint)

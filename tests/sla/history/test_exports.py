@@ -7,6 +7,7 @@ import io
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 import yaml
@@ -16,6 +17,7 @@ from elbowroom.sla.history.log import history_of, read_log
 
 MINUTE = timedelta(minutes=1)
 HOUR = 60 * MINUTE
+DENVER = ZoneInfo("America/Denver")
 FIRST, LAST = datetime(2026, 3, 1, tzinfo=UTC), datetime(2026, 3, 25, tzinfo=UTC)
 OUTAGES = [
     (start := datetime(2026, 3, *when, tzinfo=UTC), start + minutes * MINUTE)
@@ -87,7 +89,7 @@ READ = {
     "statuscake.json": {"data": [
         {"status": "down" if down else "up", "created_at": iso(a)} | ({} if b == LAST else {"ended_at": iso(b), "duration": seconds(a, b) * 1000}) for a, b, down in STATES[::-1]]},
     "site24x7.json": {"code": 0, "data": {"info": {"start_time": iso(FIRST), "end_time": iso(LAST)}, "outage_details": [{"monitor_id": 1, "outages": [
-        {"start_time": iso(a), "end_time": iso(b), "duration": "1 Hrs 5 Mins", "type": 0} for a, b in OUTAGES]}]}},
+        {"start_time": iso(a), "end_time": iso(b), "duration": f"{seconds(a, b) // 3600} Hrs {seconds(a, b) // 60 % 60} Mins", "type": 0} for a, b in OUTAGES]}]}},
     "datadog.json": {"data": [{"type": "incidents", "attributes": {
         "created": iso(a + MINUTE * (n > 0)), "customer_impact_start": iso(a) if n else None, "customer_impact_end": iso(b) if n else None, "customer_impact_duration": 0,
         "resolved": iso(b + MINUTE * (n > 0)), "time_to_resolve": 5, "fields": {"state": {"type": "dropdown", "value": "resolved"}}}} for n, (a, b) in enumerate(OUTAGES)]},
@@ -182,6 +184,17 @@ READ = {
     "escalated-to.csv": table("Opened,Resolved,Escalated to L2 at", [(sql(a), sql(b), sql(a + MINUTE)) for a, b in OUTAGES]),
     "time-to-ack.csv": table("created,minutes to detect,minutes to resolve", [(sql(a), 3, seconds(a, b)//60) for a, b in OUTAGES]),
     "overlap-ticket.csv": table("ticket,time,status", [("A", sql(OUTAGES[1][0] + MINUTE), "opened"), ("A", sql(OUTAGES[1][0] + 2 * MINUTE), "closed")] + [(f"I{n}", sql(t), s) for n, (a, b) in enumerate(OUTAGES) for t, s in ((a, "opened"), (b, "closed"))]),
+    "finnish.csv": table("Start,End", [(f"{a:%d.%m.%Y %H.%M}", f"{b:%d.%m.%Y %H.%M}") for a, b in OUTAGES], ";"),
+    "zone-after-name.csv": table("Start MT,End MT", [(f"{a.astimezone(DENVER):%F %R}", f"{b.astimezone(DENVER):%F %R}") for a, b in OUTAGES]),
+    "zone-after-times.csv": "All times Asia/Tokyo\n" + table("start,end", [(sql(a + 9 * HOUR), sql(b + 9 * HOUR)) for a, b in OUTAGES]),
+    "zone-in-envelope.json": {"meta": {"timeZone": "Asia/Tokyo"}, "data": [{"start": sql(a + 9 * HOUR), "end": sql(b + 9 * HOUR)} for a, b in OUTAGES]},
+    "unplanned-flag.csv": table("Start,End,Unplanned?", [(sql(a), sql(b), int((a, b) != PLANNED)) for a, b in WITH_PLANNED]),
+    "counts-flag.csv": table("Start,End,Counts toward SLA", [(sql(a), sql(b), "No" if (a, b) == PLANNED else "Yes") for a, b in WITH_PLANNED]),
+    "report.json": {"start": iso(FIRST), "end": iso(LAST), "outages": [{"start": iso(a), "end": iso(b)} for a, b in OUTAGES]},
+    "reports.json": [{"from": iso(FIRST), "to": iso(LAST), "outages": [{"start": iso(a), "end": iso(b)} for a, b in OUTAGES]}],
+    "query.json": {"from": iso(FIRST), "to": iso(LAST), "data": [{"start": iso(a), "end": iso(b)} for a, b in OUTAGES]},
+    "stamped.json": {"timestamp": iso(LAST), "data": [{"start": iso(a), "end": iso(b), "updates": [{"at": iso(a)}]} for a, b in OUTAGES]},
+    "related.json": {"data": [{"start": iso(a), "end": iso(b), "related_incidents": []} for a, b in OUTAGES]},
     "exponents.csv": table("time,up", [(sql(at), f"{int(not down)}E+00") for at, down in BEATS]),
 }
 ASKED = {
@@ -211,6 +224,9 @@ ASKED = {
         for lag in (0, 1) for n in range(30_000) for at in [FIRST + n * MINUTE]]),
     "stated-downtime.csv": table("Opened,Closed,Downtime (min)", [(sql(a), sql(b + 600 * MINUTE), seconds(a, b) // 60) for a, b in OUTAGES]),
     "two-durations.csv": table("Opened,Duration (min),Downtime (min)", [(sql(a), 600, seconds(a, b) // 60) for a, b in OUTAGES]),
+    "wrong-day.csv": table("Start,End,Duration (min)", [(sql(a), sql(b + 24 * HOUR * (a.day == 3)), seconds(a, b) // 60) for a, b in OUTAGES]),
+    "timed-changes.json": [{"time": iso(a), "status": "down" if d else "up", "duration_us": 41_000} for a, _, d in STATES],
+    "errors.csv": table("time,error", [(sql(at), "timeout" * down) for at, down in BEATS]),
     "bare-duration.csv": table("start,duration", [(sql(a), seconds(a, b) // 60) for a, b in OUTAGES]),
 }
 STILL_DOWN = {
@@ -223,6 +239,17 @@ STILL_DOWN = {
     "so-far.csv": table("Status,Started,Duration", [*(("Resolved", sql(a), str(b - a)) for a, b in OUTAGES), ("Ongoing", sql(LAST - 60 * MINUTE), "0:05:00")]),
     "in-words.csv": table("Start,End", [*((sql(a), sql(b)) for a, b in OUTAGES), (sql(LAST - 60 * MINUTE), "Ongoing")]),
     "changes.csv": table("time,state", [*((sql(a), "DOWN" if down else "UP") for a, _, down in STATES), (sql(LAST - 60 * MINUTE), "DOWN")]),
+}
+A, B = OUTAGES[0]
+UPDATES = [{"created_at": iso(B + HOUR), "status": "resolved"}, {"created_at": iso(A + MINUTE), "status": "investigating"}]
+ALONE = {
+    "updates": {"started_at": iso(A), "resolved_at": iso(B), "incident_updates": UPDATES, "components": [{"status": "operational", "created_at": iso(FIRST)}]},
+    "plain-names": {"from": iso(A), "to": iso(B), "updates": UPDATES},
+    "duration": {"begin": iso(A), "duration_minutes": 30, "updates": UPDATES},
+    "open": {"started_at": iso(LAST - 30 * MINUTE), "status": "investigating", "updates": [{"created_at": iso(LAST - MINUTE), "status": "investigating"}]},
+    "acknowledgements": {"created_at": iso(A), "resolved_at": iso(B), "acknowledgements": [{"at": iso(A + MINUTE)}]},
+    "empty-lists": {"created_at": iso(A), "resolved_at": iso(B), "events": [], "related_incidents": []},
+    "comments": {"fields": {"created": iso(A), "resolutiondate": iso(B), "comment": {"comments": [{"created": iso(B + HOUR)}]}}},
 }
 # fmt: on
 
@@ -285,3 +312,35 @@ def test_a_column_for_each_monitor_is_asked_about(tmp_path):
     with pytest.raises(InputError, match="web and db each say up or down"):
         minutes(path)
     assert minutes(path, status="db") == 123
+
+
+@pytest.mark.parametrize("name", ALONE)
+def test_a_single_incident_is_read_from_its_own_times_however_it_is_wrapped(tmp_path, name):
+    incident = ALONE[name]
+    for document in (incident, {"incident": incident}, [incident], {"incidents": [incident]}):
+        log = read_log(history_of(path := save(tmp_path, "log.json", document), {}))
+        assert log.known_at(LAST.timestamp()).downtime_minutes == 30
+        assert minutes(path, **log.pinned | {"file": None}) == 30
+
+
+def test_an_object_that_may_be_an_incident_or_a_report_is_asked_about(tmp_path):
+    path = save(tmp_path, "log.json", {"start": iso(A), "end": iso(B), "history": UPDATES})
+    with pytest.raises(InputError, match=r'`records="\."` or `records="history"`'):
+        minutes(path)
+    assert (minutes(path, records="."), minutes(path, records="history")) == (30, 89)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"start": iso(A), "end": iso(B), "outages": []},
+        {"monitors": [{"type": 1, "status": 2, "create_datetime": epoch(FIRST), "logs": []}]},
+    ],
+)
+def test_what_holds_an_empty_log_is_no_outage_itself(tmp_path, document):
+    assert minutes(save(tmp_path, "log.json", document), down=1) == 0
+
+
+def test_an_end_on_the_next_day_follows_the_clocks(tmp_path):
+    path = save(tmp_path, "log.csv", "Date,From,To\n2026-03-07,23:30,03:30")
+    assert minutes(path, timezone="America/New_York") == 180

@@ -364,7 +364,7 @@ def settle(
         accounts.append(OperatorAccount(operator.name, *figures, **rows[index]))
         incidents += incidents_of(contract, operator.name, log, every, whole, period)
         prefix = f"{operator.name}: " if len(read) > 1 else ""
-        reading += [prefix + line for line in log.how_read()]
+        reading += [prefix + line for line in log.reading]
         notes += [prefix + note for note in said]
     return Settlement(
         period_start=account.period_start,

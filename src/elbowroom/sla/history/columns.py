@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +12,7 @@ import polars as pl
 from elbowroom.errors import InputError, suggest
 from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable, stack
+from elbowroom.io.instants import local_time
 from elbowroom.io.timestamps import Spelling
 from elbowroom.sla.history.rows import NO_TIME, Column, Rows, profile, words
 from elbowroom.sla.history.spec import History
@@ -41,11 +44,13 @@ _NO_ROLE = (
     r"work (start|end)|to (detect|engage|first)|assigned|\d{4} \d\d \d\d)\b"
 )
 _DOWNTIME = (
-    r"(total |actual )?((minutes|hours) down|down ?time|outage (duration|length|min\w*))"
-    r"( in)?( (m?s|sec\w*|m|mins?|minutes|h|hrs|hours|hh? mm))?"
+    r"(total |actual )?((minutes|hours) down|down ?time|duration|outage (duration|length|min\w*|"
+    r"hours))( in)?( (m?s|sec\w*|m|mins?|minutes|h|hrs|hours|hh? mm))?"
 )
 _LOG_NAMES = r"(^|incidents|outages|downtimes|events|alerts|problems|issues|logs|states)$"
 _OUTAGES = r"(incidents|outages)$"
+_REPORT = r"\b(from|since|period|range|window|query|report|meta\w*|filters?|info|total|la(te)?st)\b"
+_RESOLVED = r"(?i)resol|restor|recover|mitigat"
 _DATA = r"\s*\d+[-/. ]\w+[-/. ]\d|\d{9}|[^{(]*[ T]\d\d?:\d\d"  # a time, which no header holds
 _TIME_OF_DAY = r"^(?:1899-12-3[01] )?(\d?\d:\d\d)"  # a workbook puts it on its day zero
 _TOTAL = r"(?i)\s*(grand )?(total|sum)s?( downtime| duration)?:?\s*"
@@ -85,6 +90,52 @@ def missing(table: InputTable, role: str) -> InputError:
     )
 
 
+def _is_called(part: InputTable, names: str = _LOG_NAMES) -> bool:
+    return not tables.is_workbook(part.path) and bool(re.search(names, part.part.lower()))
+
+
+def _is_timed(part: InputTable) -> bool:
+    return any(each.content == "time" for each in profile(part))
+
+
+def _rivalry(one: InputTable, other: InputTable) -> InputError:
+    options = " or ".join(f'`records="{part.part or "."}"`' for part in (one, other))
+    return InputError(f"{one.path}: two of its parts could be the log; choose with {options}")
+
+
+def _unnested(parts: list[InputTable], rank: tables.Rank) -> list[InputTable]:
+    """Of JSON records with their own start and end, and the lists inside them, keep the log.
+
+    An incident holds its updates, but a report on a month holds its outages.
+    """
+    for outer in sorted(parts, key=lambda part: len(part.part)):
+        whole, prefix = outer.part == tables.DOCUMENT, f"{outer.part}.".lstrip(".")
+        inner = [part for part in parts if part is not outer and part.part.startswith(prefix)]
+        updates = tuple(f"{part.part}." for part in inner if _is_called(part, "updates$"))
+        updated = whole and any(name.startswith(updates) for name in outer.names)  # its own
+        own = [
+            name
+            for name, _, content, _ in (profile(outer) if inner else ())
+            if (content in ("time", None) or re.fullmatch(_DOWNTIME, words(name)))
+            and (updated or not whole or not re.search(_REPORT, words(name)))
+        ]
+        holder = whole or (_is_called(outer, "monitors$") and any(map(_is_called, inner)))
+        dropped = [outer] if holder else []
+        if _rank(own) + updated > 1 and all(rank(p.names) <= rank(outer.names) for p in inner):
+            sure = updated or (prefix and _is_called(outer)) or re.search(_RESOLVED, str(own))
+            logs = [part for part in inner if _is_called(part, rf"(^|\.){_OUTAGES}")]
+            if whole and not sure:
+                rivals = [part for part in inner if _is_timed(part) or not part.names]
+            else:
+                rivals = [p for p in inner if _is_called(p) > _is_called(outer) and _is_timed(p)]
+            if sure if logs else rivals:
+                raise _rivalry(outer, (logs or rivals)[0])
+            dropped = [outer] if logs else inner
+        gone = {part.part for part in dropped}
+        parts = [part for part in parts if part.part not in gone]
+    return parts
+
+
 def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputTable, list[str]]:
     """Return the log in a file, and the names of the sheets or lists that it joins.
 
@@ -96,62 +147,48 @@ def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputT
     def rank(names: Sequence[str]) -> int:
         return _rank(names) + 3 * len(named.intersection(map(words, names)))
 
-    def is_called(part: InputTable, names: str = _LOG_NAMES) -> bool:
-        return is_json and bool(re.search(names, part.part.lower()))
-
     def merit(part: InputTable) -> tuple[int, ...]:
         if not part.names:  # an empty list, which is a clean log only if it is called one
-            sure = is_called(part, _OUTAGES)
-            return sure, True, 2 * sure, is_called(part), 0
-        columns = profile(part)
-        own = rank([column.name for column in columns])
-        timed = own > 1 or any(each.content == "time" for each in columns)
-        return timed, "maintenance" not in part.part.lower(), own, is_called(part), 1
+            sure = _is_called(part, _OUTAGES)
+            return sure, True, 2 * sure, _is_called(part), 0
+        own = rank([column.name for column in profile(part)])
+        timed = own > 1 or _is_timed(part)
+        return timed, "maintenance" not in part.part.lower(), own, _is_called(part), 1
 
     def layout(part: InputTable) -> object:
         roles = {words(name) for name in part.names if any(_trust(name, role) for role in _ROLES)}
         return roles or part.names, is_json and part.part and part.part.count(".")
 
-    def are_rivals(part: InputTable, best: InputTable) -> bool:
-        """Return whether a list beside the best one, or around it, is as likely the log."""
-        outer = best.part.rpartition(".")[0]
-        if is_called(best):
-            return part.part == outer and merit(part)[2] > 1 and not is_called(best, _OUTAGES)
-        beside = part.part and part.part.rpartition(".")[0] == outer
-        return bool(beside and is_called(part) and merit(part)[0])
-
     parts = tables.read_parts(history.file, rank)
+    envelope = [each for part in parts if part.part == tables.DOCUMENT for each in profile(part)]
     wanted = [part for part in parts if words(part.part) == words(history.records or "none")]
     if history.records and not wanted and not optional:
         hint = suggest(history.records, [part.part for part in parts if part.part])
         raise InputError(f'{history.file}: has no sheet or list "{history.records}"; {hint}')
-    parts = wanted or parts
+    parts = wanted or (_unnested(parts, rank) if is_json and len(parts) > 1 else parts)
     best = max(parts, key=merit) if len(parts) > 1 else next(iter(parts), None)
-    if best is None or not (best.names or wanted or is_called(best)):
+    if best is None or not (best.names or wanted or _is_called(best)):
         raise InputError(
             f"{history.file}: no log was found in it. A log of no outages needs a header. In "
             "JSON, name the list of rows with `records=`"
         )
     alike = []
     for part in filter(len, parts):
-        # A list of open incidents may lack the ends.
-        if layout(part) == layout(best) or (
-            is_json and _rank(part.names) and set(part.names) < set(best.names)
-        ):
+        beside = part.part and part.part.rpartition(".")[0] == best.part.rpartition(".")[0]
+        lacks_ends = is_json and _rank(part.names) and set(part.names) < set(best.names)
+        if layout(part) == layout(best) or lacks_ends:  # as a list of open incidents may
             alike.append(part)
         elif not is_json and _rank(part.names) > 1:
-            notes.append(
-                f'Sheet "{part.part}" has other columns, so it was not read. `records=` picks it.'
-            )
-        elif is_json and are_rivals(part, best):
-            raise InputError(
-                f"{history.file}: two lists could be the log; choose with "
-                f'`records="{part.part}"` or `records="{best.part}"`'
-            )
+            problem = f'Sheet "{part.part}" has other columns, so it was not read.'
+            notes.append(f"{problem} `records=` picks it.")
+        elif beside and _is_called(part) and not _is_called(best) and _is_timed(part):
+            raise _rivalry(part, best)
     if best.names and not alike and rank(best.names) < 1 + (len(best.names) == 1):
         raise missing(best, "start")
     table = stack(alike or [best], "list" if is_json else "sheet")
-    return table, [part.part for part in alike or [best] if part.part]
+    title = "".join(f"{words(name)}: {cell}\n" for name, cells, *_ in envelope for cell in cells)
+    names = [part.part for part in alike or [best] if part.part.strip(".")]
+    return replace(table, title=table.title or title), names
 
 
 def _join_dates(
@@ -199,10 +236,8 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
             return [given, *(each.name for each in best if standing(each, role)[1:3] > least)]
         tied = [each for each in best if standing(each, role) == standing(best[0], role)]
         if any(each.cells != tied[0].cells for each in tied):
-            names = ", ".join(each.name for each in tied)
-            raise InputError(
-                f"{table.path}: any of {names} could be the {role}; choose with `{role}=`"
-            )
+            problem = f"any of {', '.join(each.name for each in tied)} could be the {role}"
+            raise InputError(f"{table.path}: {problem}; choose with `{role}=`")
         return [each.name for each in best]
 
     dated = [each.name for each in columns if each.content == "time"]
@@ -246,17 +281,6 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
     return starts, ends, lengths
 
 
-def _rivals(lengths: list[str], has_ends: bool) -> list[str]:
-    """Return the durations with as good a claim as the ends, or else as the first duration."""
-    ranks = [(_trust(name, "duration") or _UNTRUSTED)[0] for name in lengths]
-    return [
-        name
-        for name, rank in list(zip(lengths, ranks, strict=True))[not has_ends :]
-        if re.fullmatch(_DOWNTIME, words(name))
-        or (not has_ends and rank == ranks[0] and timestamps.header_unit(name))
-    ]
-
-
 def read_times(table: InputTable, history: History, notes: list[str]) -> Rows:
     """Find and read the columns of starts and ends."""
     if re.fullmatch(_TOTAL, str(table.cells[-1, 0])):
@@ -288,9 +312,16 @@ def read_times(table: InputTable, history: History, notes: list[str]) -> Rows:
                 if count := np.isfinite(own[blank]).sum():
                     notes.append(f"{name} stands in for a blank {first} in {count:,} of the rows.")
     ended = times[1] if ends else np.full(len(table), np.nan)
-    if one_date:  # an outage that runs past midnight
-        ended = np.where(ended < times[0], ended + 86_400, ended)
+    if one_date and (late := ended < times[0]).any():  # outages that run past midnight
+        zone = used.zone if re.fullmatch(r"[^ :]+", used.zone or "") else None
+        days = (local_time(end, zone or "UTC") + timedelta(1) for end in ended[late])
+        ended[late] = [day.timestamp() for day in days]
+        hint = 'is before the start; add AM and PM. If it is the next day, give `shape="incidents"`'
+        table.refuse(late & (ended - times[0] > 43_200) & (not history.shape), ends[0], hint)
     roles = starts[0], next(iter(ends), None), next(iter(lengths), None)
     columns = [each for each in columns if each.name not in [table.find(r) for r in roles if r]]
-    rivals = [] if history.end else _rivals(lengths, bool(ends))
+    # Unless one column plainly holds the downtime, any other with a unit may be a part of it.
+    plain = [name for name in lengths if re.fullmatch(_DOWNTIME, words(name))]
+    claims = plain if ends or plain else list(filter(timestamps.header_unit, lengths))
+    rivals = [] if history.end else [name for name in claims if ends or name != lengths[0]]
     return Rows(table, history, notes, columns, *roles, times[0], ended, used, rivals)

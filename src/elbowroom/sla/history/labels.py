@@ -46,6 +46,7 @@ _VOCABULARY = {
 }
 # A cause or a tag such as "test" or "rejected" may well be that of a real outage.
 _PLAIN_EXCUSES = r"maintenance|planned( work| outage| downtime)?$|false|duplicate"
+_COUNTED = r"(is )?(unplanned|unscheduled)|(counts?|included?) \w+ sla|sla (relevant|impacting)"
 _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
 _FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
@@ -57,9 +58,8 @@ MONITOR_NAMES = (
     r"( (friendly |display )?(id|name|key|url|number|instance|description))?"
 )
 _NOT_OWN = r"\b(last|latest|recent|prev(ious)?|old|prior|before|^from|from$|current \w+|expected)\b"
-_TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True) | dict.fromkeys(
-    ("false", "no", *"nf0"), False
-)
+_TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True)
+_TRUTH |= dict.fromkeys(("false", "no", *"nf0"), False)
 _MOST_LABELS = 30
 
 
@@ -69,9 +69,11 @@ def _meaning(label: str) -> RowState:
     return next((state for state, each in _VOCABULARY.items() if re.fullmatch(each, said)), OTHER)
 
 
-def _flag(name: str) -> RowState:
-    """Return what yes means in a column of this name, such as `is_up` or `Planned?`."""
-    return _meaning(name.partition("{")[0].rpartition(".")[2])
+def _flag(name: str) -> dict[bool | None, RowState]:
+    """Return what yes and no mean in a column of this name, such as `is_up` or `Planned?`."""
+    if re.fullmatch(_COUNTED, said := words(own := name.partition("{")[0].rpartition(".")[2])):
+        return {True: OTHER, False: VOID if "sla" in said else PLANNED}
+    return {True: yes, False: _OPPOSITES.get(yes, OTHER)} if (yes := _meaning(own)) else {}
 
 
 class Labels(NamedTuple):
@@ -122,9 +124,8 @@ def _labels(table: InputTable, name: str, history: History) -> Labels:
     cells = (table.values if _flag(name) else table.text)(name).fill_null("")
     commonest = cells.value_counts(sort=True, name="rows").to_series().head(1000)
     meanings = {label: _meaning(label) if label else UNKNOWN for label in sorted(commonest)}
-    if (yes := _flag(name)) and Labels(name, cells, meanings).is_flag():
-        truths = {True: yes, False: _OPPOSITES.get(yes, OTHER), None: UNKNOWN}
-        meanings = {label: truths[_TRUTH.get(fold(label))] for label in meanings}
+    if (truths := _flag(name)) and Labels(name, cells, meanings).is_flag():
+        meanings = {label: truths.get(_TRUTH.get(fold(label)), UNKNOWN) for label in meanings}
     # A value that the user asks for by name is meant to count, even `maintenance`.
     asked = [label for label in history.down if fold(label) not in _TRUTH]
     for test in history.where:
@@ -171,6 +172,8 @@ def _as_listed(column: Labels, down: set[str]) -> Labels:
         else others.get(state, state)
         for label, state in column.meanings.items()
     }
+    if "" in meanings and {UP, CLOSED}.isdisjoint(meanings.values()):  # a column of errors
+        meanings[""] = UP
     return column._replace(meanings=meanings) if down else column
 
 
@@ -200,35 +203,23 @@ def status_column(rows: Rows, timed: bool) -> Labels | None:
         )
 
     unfit = rf"{_NOT_OWN}|(\b|event)id$|^({MONITOR_NAMES})$"
-    candidates = (
-        [_labels(table, history.status, history)]
-        if history.status
-        else [
-            trusted(_labels(table, name, history))
-            for name, cells, content, _ in rows.columns
-            if content != "time"
-            and 0 < len(set(cells)) <= _MOST_LABELS
-            and not re.search(unfit, words(name))
-        ]
-    )
+    candidates = [_labels(table, history.status, history)] if history.status else []
+    for name, cells, content, _ in () if candidates else rows.columns:
+        few = 0 < len(set(cells)) <= _MOST_LABELS
+        if few and content != "time" and not re.search(unfit, words(name)):
+            candidates.append(trusted(_labels(table, name, history)))
     if not candidates:
         if down:
             raise InputError(f"{table.path}: name the column that `down=` is about with `status=`")
         return None
     best = max(candidates, key=lambda each: (merit(each), -len(each.meanings)))
     status = _as_listed(best, down)
-    if (
-        down
-        and not status.having(DOWN)
-        and (best.having(DOWN, OPEN, CLOSED) or len(best.having(OTHER)) > 1)
-    ):
+    mistyped = best.having(DOWN, OPEN, CLOSED) or len(best.having(OTHER)) > 1
+    if down and not status.having(DOWN) and mistyped:
         raise best.question(table, f"no row has {best.name} {', '.join(history.down)}")
     for other in candidates if status.having(UP) and status.having(DOWN) and not timed else ():
-        if (
-            other is not best
-            and merit(other) == merit(best)
-            and ((_as_listed(other, down).states() == DOWN) != (status.states() == DOWN)).any()
-        ):
+        tied = other is not best and merit(other) == merit(best)
+        if tied and ((_as_listed(other, down).states() == DOWN) != (status.states() == DOWN)).any():
             raise InputError(
                 f"{table.path}: columns {best.name} and {other.name} each say up or down; "
                 "choose with `status=`, or give each monitor rows of its own"

@@ -48,6 +48,7 @@ class Log:
     """From the first time in any row to the last, filtered or not: the log was kept that long."""
     notes: tuple[str, ...]
     reading: tuple[str, str]
+    """The two lines that tell the user how the file was read."""
     pinned: dict[str, Any]
     """The keys of `history` that give this reading without any guess."""
     gaps: Outages = _NOTHING
@@ -58,10 +59,6 @@ class Log:
     def is_file_of(self, history: History) -> bool:
         """Return whether this log was read from a history's own file."""
         return self.history.file.resolve() == history.file.resolve()
-
-    def how_read(self) -> tuple[str, ...]:
-        """Return the two lines that tell the user how the file was read."""
-        return self.reading
 
     def _observed_until(self, at: float) -> float:
         """Return `at`, unless the log reports its time up and stopped well before then."""
@@ -96,9 +93,8 @@ class Log:
 
     def known_at(self, at: float) -> Outages:
         """Return the outages as they stood at an instant; an open one lasts until then."""
-        return Outages.merge(
-            self.starts, np.minimum(self.ends, self._observed_until(at)), self.levels
-        )
+        ends = np.minimum(self.ends, self._observed_until(at))
+        return Outages.merge(self.starts, ends, self.levels)
 
     def down_since(self, at: float) -> float | None:
         """Return the start of the outage that is in progress at an instant, if one is."""
@@ -117,9 +113,8 @@ def _suited(
     }
     if "down" in optional and (status := table.find(history.status or "")):
         codes = table.text(status).str.contains(r"^\d+$").all() and "".join(history.down).isdigit()
-        if not (
-            codes or selection.passes(table, Filter(status, "=", history.down or ("",)), []).any()
-        ):
+        listed = Filter(status, "=", history.down or ("",))
+        if not (codes or selection.passes(table, listed, []).any()):
             dropped |= {"status": None}
     if dropped:  # another tool wrote this file
         blanks = {"unit": None, "down": (), "monitor": ()}
@@ -199,6 +194,8 @@ def _check_plausible(log: Log, unit: str | None, status: Labels | None) -> None:
         return
     if problem := _implausibility(log, bool(unit and not history.unit)):
         hints = [log.reading[0]]
+        if log.pinned["shape"] == "incidents" and status and status.having(RowState.UP):
+            hints.append('If each row lasts until the next, give `shape="changes"`.')
         if unit:
             hints.append("If the durations are in another unit, give `unit=`.")
         if "monitor" in log.pinned:
@@ -221,10 +218,8 @@ def _coverage(rows: Rows, states: States) -> tuple[tuple[float, float] | None, O
     every = np.r_[starts, np.where(np.isinf(rows.ends), last_checks, rows.ends)]
     if np.isnan(every).all():
         return None, _NOTHING
-    span, ends = (
-        (float(np.nanmin(every)), float(np.nanmax(every))),
-        np.minimum(rows.ends, _FAR_FUTURE),
-    )
+    span = float(np.nanmin(every)), float(np.nanmax(every))
+    ends = np.minimum(rows.ends, _FAR_FUTURE)
     # A filter that leaves no up row picks outages, and does not narrow what was observed.
     observed = rows.kept | (RowState.UP not in states[rows.kept])
     unknown = observed & (states == RowState.UNKNOWN)

@@ -70,10 +70,8 @@ class Outages:
 
     def clip(self, since: float, until: float) -> "Outages":
         """Return the downtime from `since` to `until`."""
-        first, last = (
-            np.searchsorted(self.ends, since, "right"),
-            np.searchsorted(self.starts, until),
-        )
+        first = np.searchsorted(self.ends, since, "right")
+        last = np.searchsorted(self.starts, until)
         kept = self._only(slice(first, last if until > since else first))
         starts, ends = np.maximum(kept.starts, since), np.minimum(kept.ends, until)
         return Outages(starts, ends, kept.levels, kept.began)

@@ -30,9 +30,8 @@ def words(name: str) -> str:
 
 def fold(label: str) -> str:
     """Return a label as it is compared: `Major.` is `major`, and `1.0` is `1`."""
-    return re.sub(
-        r"[.,]0*$|(\.0*)?e\+0+$", "", unicodedata.normalize("NFKC", label).strip().lower()
-    )
+    label = unicodedata.normalize("NFKC", label).strip().lower()
+    return re.sub(r"[.,]0*$|(\.0*)?e\+0+$", "", label)
 
 
 def folded(labels: pl.Series) -> pl.Series:

@@ -18,6 +18,7 @@ from elbowroom.sla.history.spec import Filter, History
 
 _IMPACTS = ("impact", "status_impact", "severity", "priority", "issue_type")
 _IDENTITY = rf"{MONITOR_NAMES}|.*\b(id|key|number|name|title|summary|problem|fingerprint)"
+_DAY = r"^([^\d:]*\d){1,8}[^\d:]*(00:00:00[.0Z]*)?$"
 _NOT_DOWN = {
     RowState.UP: "up",
     RowState.DEGRADED: "degraded but not down",
@@ -91,11 +92,12 @@ def _ended_elsewhere(rows: Rows) -> Mask:
 def _check_rivals(rows: Rows) -> None:
     """Ask which column to believe, if another gives the rows a different downtime."""
     for name in rows.rivals:
+        some = rows.kept & (np.cumsum(rows.kept) % (rows.kept.sum() // 2000 + 1) == 0)
         try:
-            other, unit = timestamps.read_durations(rows.table.keep(rows.kept), name, None, "ms")
+            other, unit = timestamps.read_durations(rows.table.keep(some), name, None, "ms")
         except InputError:
             continue
-        own = (rows.ends - rows.starts)[rows.kept]
+        own = rows.ends[some] - rows.starts[some]
         both = np.isfinite(own + other)
         unsaid = unit and not timestamps.header_unit(name)
         totals = other[both].sum() * np.array([1, 1e3, 6e4, 3.6e6] if unsaid else [1])
@@ -127,6 +129,11 @@ def incidents(rows: Rows, states: States, closed: Mask) -> tuple[Floats, ...]:
         if np.isinf(ends[kept]).any():
             rows.drop(_ended_elsewhere(rows), "ended in another row", noted=False)
         _check_rivals(rows)
+        days = table.column(rows.start).head(300).cast(pl.String)
+        if not (rows.end or rows.spelling.unit) and days.str.contains(_DAY).all():
+            shared = pl.Series(np.where(kept & (ends > starts), starts, -np.arange(len(kept))))
+            hint = "is the day of several outages, which may overlap; add their times of day"
+            table.refuse(shared.is_duplicated(), rows.start, hint)
         if not (history.where or history.severity):
             _note_impacts(rows)
     still = "no end, so still open: down until the time asked about, and not fitted"

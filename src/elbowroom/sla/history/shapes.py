@@ -14,17 +14,7 @@ from elbowroom.io.cells import InputTable
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history import labels
 from elbowroom.sla.history.columns import missing
-from elbowroom.sla.history.labels import (
-    CLOSED,
-    DOWN,
-    OPEN,
-    OTHER,
-    REMARK,
-    UP,
-    Labels,
-    RowState,
-    States,
-)
+from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, REMARK, UP, Labels, States
 from elbowroom.sla.history.outages import Floats
 from elbowroom.sla.history.rows import Rows, fold, folded, words
 
@@ -167,10 +157,8 @@ def _tiles(rows: Rows, timeline: Timeline) -> bool:
     for lengths in (own,) if rows.end else (own, timeline.following(own)):
         known = np.isfinite(timeline.gaps) & (lengths > 0)
         for scale in (1,) if rows.end else (1, 60, 3600, 1e-3, 1e3):
-            if (
-                np.isclose(lengths * scale, timeline.gaps, 0.01, 61)[known].sum()
-                > 0.8 * known.sum()
-            ):
+            close = np.isclose(lengths * scale, timeline.gaps, 0.01, 61)
+            if close[known].sum() > 0.8 * known.sum():
                 return True
     return False
 
@@ -179,9 +167,8 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     """Tell what a row is, or ask which rows are down if that cannot be told."""
     table, history, states, gaps = rows.table, rows.history, status.states(), timeline.gaps
     begun, up, after = np.isin(states, (DOWN, OPEN)), states == UP, timeline.following(states)
-    steady = (np.abs(gaps / timeline.typical(gaps) - 1) < 0.25).sum() > 0.6 * np.isfinite(
-        gaps
-    ).sum()
+    usual = np.abs(gaps / timeline.typical(gaps) - 1) < 0.25
+    steady = usual.sum() > 0.6 * np.isfinite(gaps).sum()
     brief = rows.ends - rows.starts < BRIEF_SECONDS
     frequent = steady and len(table) > 4 and np.nanmedian(gaps) <= _CHECK_SECONDS
     checks = frequent or brief.all() or brief[up].sum() > up.sum() / 2
@@ -229,9 +216,8 @@ def _until_next(rows: Rows, timeline: Timeline, states: States) -> None:
         rows.interval = float(usual[np.nanargmax(starts)])
         hole = np.minimum(ends, np.nanmax(starts)) - starts > 3 * usual
         if hole.any():  # where a tool has kept only the changes among old checks, a wait is no hole
-            ends = np.where(
-                hole & (timeline.typical(repeats.astype(float)) > 0), starts + usual, ends
-            )
+            hole &= timeline.typical(repeats.astype(float)) > 0
+            ends = np.where(hole, starts + usual, ends)
     # All the rows of an outage in progress are open, so that no part of it is fitted.
     stops = ~(repeats & (ends >= timeline.nexts))[order]
     last = order[np.flatnonzero(stops)[np.cumsum(stops) - stops]]
@@ -268,7 +254,7 @@ def _pair(rows: Rows, status: Labels, timed: bool) -> Timeline | None:
     return timeline
 
 
-def _states(rows: Rows, status: Labels | None, marks: dict[RowState, Mask]) -> States:
+def _states(rows: Rows, status: Labels | None, marks: dict[labels.RowState, Mask]) -> States:
     """Return whether each row is down, or else why it is not."""
     shape, history = rows.found["shape"], rows.history
     states = np.full(len(rows.table), DOWN, np.int8)
@@ -277,13 +263,13 @@ def _states(rows: Rows, status: Labels | None, marks: dict[RowState, Mask]) -> S
         if OTHER in states:
             raise status.question(rows.table, "some of its states are not understood")
         if shape == "changes":
-            states[(status.cells == "").to_numpy()] = REMARK
+            states[(status.cells == "").to_numpy() & (states != UP)] = REMARK
     elif status and status.are_type_codes() and not (history.where or history.severity):
         raise status.question(rows.table, "its types are codes")
-    steps = (OPEN, CLOSED, REMARK, RowState.DEGRADED) if shape == "incidents" else OPEN
+    steps = (OPEN, CLOSED, REMARK, labels.DEGRADED) if shape == "incidents" else OPEN
     states[np.isin(states, steps)] = DOWN
     states[states == CLOSED] = UP
-    for state in (RowState.VOID, RowState.PLANNED):
+    for state in (labels.VOID, labels.PLANNED):
         if shape != "heartbeats" or marks[state].mean() < 0.5:  # or "scheduled" is said of checks
             states[marks[state] & (states == DOWN)] = state
     return states

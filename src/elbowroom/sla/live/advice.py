@@ -72,7 +72,7 @@ def _situation(
         gaps if len(gaps.starts) else None,
         notes=tuple(notes),
         warnings=tuple(warnings),
-        reading=live.how_read(),
+        reading=live.reading,
     )
 
 
