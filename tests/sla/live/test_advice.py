@@ -211,6 +211,14 @@ def test_a_cap_on_the_risk_binds_advice_as_it_binds_the_plan(advise, scenario_fi
     assert opening.breach_probability == pytest.approx(planned.breach_probability, abs=0.001)
 
 
+def test_a_given_policy_that_passes_the_cap_says_so(scenario_file, tmp_path):
+    (log := tmp_path / "log.csv").write_text("start,end\n2026-04-02 10:00,2026-04-02 10:08\n")
+    scenario = sla.load(scenario_file(max_breach="1%"))
+    for mode in "cold", "hot":
+        advice = sla.advise(scenario, log=log, at="2026-04-03", policy=f"always:{mode}")
+        assert any("above the contract's 1%" in each for each in advice.notes) == (mode == "cold")
+
+
 def test_a_cap_out_of_reach_gives_the_safest_advice_and_says_so(advise):
     advice = advise(operator=only({"distribution": "fixed", "value": "50min"}), max_breach="1%")
     assert advice.policy == "safest" and "No policy keeps" in advice.notes[0]

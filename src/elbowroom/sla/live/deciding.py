@@ -112,7 +112,7 @@ def _starts(
     # With a calendar each window has a policy of its own, so there the risk alone decides.
     if len(windows) > 1 and model.coverage is None:
         coarse = forecast.coarsened(model, 0, forecast.COARSE_STEPS)
-        policy = planner.policy_for(model, steps) or _solve(coarse, PERIOD_START)[1].policy
+        policy = planner.policy_for(model, steps, now) or _solve(coarse, PERIOD_START)[1].policy
     planned = now.most_demanding(model, windows, policy)
     lost = [window for window in windows if model.penalty.breached(window.downtime_minutes)]
     return planned, lost[0] if lost else planned
@@ -197,7 +197,7 @@ def decide(
     opened = now.at - start.elapsed_minutes * 60
     if contract.rolling and (contract.hours or contract.exclude):
         real, model = period_from(opened)
-    policy = planner.policy_for(model, steps)
+    policy = planner.policy_for(model, steps, now)
     model = forecast.coarsened(model, start.elapsed_minutes, steps)
 
     extra, burning = now.extra(contract, model, start), now.burn is not None
@@ -239,6 +239,11 @@ def decide(
             f"No policy keeps the chance of a breach within {cap * 100:g}%. The "
             f"advice follows the safest, for which it is {planner.least_risk * 100:.3g}% from the "
             "start of a period.",
+        )
+    elif cap is not None and planner.name != "optimal" and ahead.breach_probability > cap + 1e-4:
+        notes.insert(
+            len(warnings),
+            f"Under this policy the chance of a breach is above the contract's {cap * 100:g}%.",
         )
     return Advice(
         **vars(account),

@@ -1,6 +1,7 @@
 """The policy for a whole period that advice follows, which is kept until the fit moves."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from elbowroom.sla.chain.accounts import Allocation
 from elbowroom.sla.chain.pooling import MOST_JOINT_MODES
 from elbowroom.sla.forecasts import forecast
 from elbowroom.sla.joint import JointModes, JointOperator, joint_model
+from elbowroom.sla.live.situation import Situation
 from elbowroom.sla.model import PERIOD_START, Model
 from elbowroom.sla.optimal import cheapest_within, contract_optimum
 from elbowroom.sla.policy import ChainPolicy, Policy
@@ -22,6 +24,9 @@ from elbowroom.sla.simulation import PolicyLike, find_arrangement, find_policy
 from elbowroom.sla.solver import solve
 
 _DRIFT = 0.03  # in a fitted rate, past which the policy is solved again
+_BACKGROUND_LOT = 0.02  # of the budget; background errors are planned for in these
+_MOST_BACKGROUND = 0.9  # of the budget
+_CAP_SHARE = 0.8  # of a cap is planned for where traffic and background, which drift, bear on it
 
 _Found = TypeVar("_Found")
 
@@ -61,11 +66,34 @@ def _calendar(model: Model) -> str:
 def _has_drifted(old: Model, new: Model) -> bool:
     if old.operator.mode_names != new.operator.mode_names or _calendar(old) != _calendar(new):
         return True
+    if old.max_breach != new.max_breach or old.penalty.budget_minutes != new.penalty.budget_minutes:
+        return True
     return any(
         abs(then - now) > _DRIFT * then
         for a, b in zip(old.operator.modes, new.operator.modes, strict=True)
         for then, now in ((a.mttf_minutes, b.mttf_minutes), (a.unavailability, b.unavailability))
     )
+
+
+def _background_minutes(model: Model, now: Situation) -> float:
+    most = _MOST_BACKGROUND * model.penalty.budget_minutes
+    return min(now.trickle * float(model.counted_after(0)), most)
+
+
+def _as_measured(model: Model, now: Situation) -> Model:
+    """Return the model on which a cap holds for the traffic and the background errors at hand."""
+    weighted, penalty = now.in_traffic(model, PERIOD_START), model.penalty
+    if model.max_breach is None or (weighted is model and not now.trickle):
+        return model
+    lot = _BACKGROUND_LOT * penalty.budget_minutes
+    spent = math.ceil(_background_minutes(model, now) / (lot or 1)) * lot
+    left = penalty._replace(
+        budget_minutes=penalty.budget_minutes - spent,
+        step_minutes=np.maximum(penalty.step_minutes - spent, 0),
+        other_ramps=penalty.other_ramps - [spent, 0, 0],
+        breach_minutes=penalty.breach_minutes - spent,
+    )
+    return replace(weighted, penalty=left, max_breach=_CAP_SHARE * model.max_breach)
 
 
 def _stretched(policy: Policy, model: Model) -> Policy:
@@ -189,11 +217,17 @@ class Planner:
         policy, self.least_risk = _solved(request)
         return policy
 
-    def policy_for(self, model: Model, steps: int) -> Policy | None:
+    def policy_for(self, model: Model, steps: int, now: Situation) -> Policy | None:
         """Return the policy, if one is kept. The plain optimum has about so many `steps`."""
         self.model = model
         if self.is_plain and not self._keeps_optimum:
             return None
-        if self._kept is None or _has_drifted(self._kept.model, model):
-            self._kept = self._find(model, steps)
-        return self._kept if self.is_plain else replace(self._kept, model=model)
+        is_capped = self.name == "optimal" and not self.is_plain
+        basis = _as_measured(model, now) if is_capped else model
+        if self._kept is None or _has_drifted(self._kept.model, basis):
+            self._kept = self._find(basis, steps)
+        edges = self._kept.edges
+        if basis.penalty.budget_minutes < (budget := model.penalty.budget_minutes):
+            spent = _background_minutes(model, now)
+            edges = spent + edges * (budget - spent) / basis.penalty.budget_minutes
+        return self._kept if self.is_plain else replace(self._kept, model=model, edges=edges)
