@@ -198,14 +198,22 @@ def test_a_signal_reloads_the_files_and_a_broken_one_keeps_its_slo(server, free_
     assert "last good form" in after["api"]["error"] and after["api"]["budget_remaining_ratio"] == 1
 
 
+@pytest.mark.parametrize(
+    ("key", "query", "down"),
+    [
+        ("up", "gone", 1),
+        ("error_ratio", "rate(bad[1m]) / rate(gone[1m])", 2),
+        ("error_ratio", "1 - rate(good[1m]) / rate(gone[1m])", 2),
+    ],
+)
 def test_the_samples_of_a_single_watcher_are_taken_over(
-    server, scenario_file, tmp_path, monkeypatch
+    server, tmp_path, monkeypatch, key, query, down
 ):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    (earlier := watcher._default_state(server.url, "gone", 60)).parent.mkdir()
-    Store(earlier, 60).add([Samples("gone", APRIL + 60, np.array([[1.0, 1], [0, 1], [1, 1]]))])
-    [reading] = sla.watch(write(tmp_path, 1, sli={"up": "gone"}), server.url, at=str(APRIL + 180))
-    assert (reading.downtime_minutes, reading.coverage) == (1, 1)
+    (earlier := watcher._default_state(server.url, query, 60)).parent.mkdir()
+    Store(earlier, 60).add([Samples(query, APRIL + 60, np.array([[1.0, 1], [0, 1], [1, 1]]))])
+    [reading] = sla.watch(write(tmp_path, 1, sli={key: query}), server.url, at=str(APRIL + 180))
+    assert (reading.downtime_minutes, reading.coverage) == (down, 1)
 
 
 def test_two_slos_of_one_name_are_both_watched(tmp_path):

@@ -65,7 +65,16 @@ def server(program, free_port, tmp_path_factory):
         | counters('job="silent"', 2000 * (left > 180))
         | counters('job="office"', 2000 * (abs(CLOCK % DAY - 800) < 310))
         | counters('job="crashed"', 2000, kept=abs(left - 100) > 10)
+        | counters('job="young"', 2000, 1, kept=left < 300)
+        | counters('job="back"', 2000, 1, kept=(weeks < -10 * DAY) | (weeks > 2 * DAY), clock=weeks)
+        | counters('job="tidal"', np.rint(2000 + 1500 * np.sin(CLOCK * 2 * np.pi / DAY)), 0.4)
+        | {'up{job="prometheus"}': (MONDAY + 60 * weeks[::4], np.ones(len(weeks[::4])))}
     )
+    for pod in range(36):  # each lives for two hours, and its errors' series begins with four
+        age = CLOCK - 120 * pod
+        lives = (age >= 0) & (age < 120)
+        codes = {200: (50 * lives, lives), 500: (4 * (age == 60), lives & (age >= 60))}
+        series |= responses(f'job="churn",pod="{pod}"', codes)
     for name, rates in (("all", (100, 1)), ("bad", (0, 0.1))):
         for path, each in zip("ab", rates, strict=True):
             series[f'path:{name}:rate5m{{path="{path}"}}'] = (
@@ -257,6 +266,94 @@ def test_a_ratio_with_a_default_is_checked_too(check):
     )
     [verdict] = check(scenario("healthy", errors=None, total=None, error_ratio=ratio))
     assert not verdict.passes and "no label `cod`" in verdict.reason
+
+
+def as_ratio(job, template):
+    query = template.format(**coded(job)["sli"], good=coded(job, 'code!~"5.."')["sli"]["errors"])
+    return scenario(job, errors=None, total=None, error_ratio=query)
+
+
+@pytest.mark.parametrize("template", ["{errors} / {total}", "1 - {good} / {total}"])
+@pytest.mark.parametrize(("job", "left"), [("healthy", 1), ("churn", 1 - 24 * 4 / 54 / 2.88)])
+def test_a_ratio_needs_no_series_of_errors(check, template, job, left):
+    [verdict] = check(as_ratio(job, template))
+    assert verdict.passes and verdict.budget_remaining_ratio == pytest.approx(left, abs=0.005)
+
+
+@pytest.mark.parametrize(("form", "matcher"), [("errors", 'code="500"'), ("good", 'code="200"')])
+def test_pods_that_follow_each_other_leave_no_gap_and_hide_no_error(check, form, matcher):
+    document = coded("churn", matcher)
+    document["sli"][form] = document["sli"].pop("errors")
+    [verdict] = check(document)
+    assert verdict.passes and not verdict.warnings
+    assert verdict.budget_remaining_ratio == pytest.approx(1 - 96 / 144.096, abs=0.005)
+
+
+def test_a_running_watcher_sees_no_gap_between_pods(watch):
+    [reading] = watch(coded("churn"), *range(123, 115, -1))[-1]
+    assert (reading.coverage, reading.stale) == (1, False)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"total": "(TOTAL > 0) or vector(1)"},
+        {"total": "clamp_min(TOTAL, 1e-9)"},
+        {"errors": None, "total": None, "error_ratio": "(BAD / TOTAL) > 0 OR on() vector(0)"},
+    ],
+)
+@pytest.mark.parametrize("job", ["office", "vanished", "silent", "misspelt"])
+def test_a_guard_against_division_by_zero_is_no_traffic(check, keys, job):
+    bad, total = rate("bad", job), rate("all", job)
+    sli = {key: x and x.replace("BAD", bad).replace("TOTAL", total) for key, x in keys.items()}
+    assert check(scenario(job, **sli))[0].passes == (job == "office")
+
+
+def test_a_default_deep_in_a_query_is_no_traffic_either(check):
+    [verdict] = check(scenario("vanished", total=f"sum({rate('all', 'vanished')} or vector(1))"))
+    assert not verdict.passes and "only a default" in verdict.reason
+
+
+@pytest.mark.parametrize(("job", "left"), [("office", 1), ("healthy", 1), ("burst", 1 - 1 / 2.88)])
+def test_a_threshold_on_a_ratio_is_not_missed_at_idle_times(check, job, left):
+    sli = (scenario if job == "office" else coded)(job)["sli"]
+    query = "{errors} / {total}".format(**sli) if job != "burst" else rate("http", job) + " / 1e3"
+    source = {"metricSource": {"type": "Prometheus", "spec": {"query": query}}}
+    spec = {
+        "indicator": {"spec": {"thresholdMetric": source}},
+        "timeWindow": [{"duration": "2d", "isRolling": True}],
+        "objectives": [{"op": "lt", "value": 0.1, "target": 0.999}],
+    }
+    document = {"apiVersion": "openslo/v1", "kind": "SLO", "metadata": {"name": job}, "spec": spec}
+    [verdict] = check(document)
+    assert verdict.passes and verdict.budget_remaining_ratio == pytest.approx(left, abs=0.005)
+
+
+@pytest.mark.parametrize("default", ["", " or vector(0)"])
+def test_a_new_service_is_judged_on_its_life_so_far(check, default):
+    [verdict] = check(scenario("young", default))
+    assert verdict.passes and "taken for a new service" in verdict.warnings[0]
+    assert verdict.budget_remaining_ratio == pytest.approx(0.5, abs=0.005)
+
+
+def test_a_service_is_not_new_if_it_is_back_or_the_server_is_as_new(check):
+    for document, at in (scenario("back"), END), (scenario("holiday"), MONDAY - 11 * 86_400):
+        [verdict] = check(document, at)
+        assert not verdict.passes and "samples cover" in verdict.reason
+
+
+@pytest.mark.parametrize("counting", ["requests", "time"])
+def test_a_cap_holds_with_swinging_traffic_and_background_errors(check, counting):
+    modes = [
+        {"name": name, "cost": cost, "mttf": "12h", "repair": {"distribution": "exponential"}}
+        for name, cost in (("cold", "4/h"), ("hot", "10/h"))
+    ]
+    modes[0]["repair"]["mean"], modes[1]["repair"]["mean"] = "40s", "3s"
+    document = scenario("tidal") | {"review": "1h", "operators": [{"name": "a", "modes": modes}]}
+    terms = {"rolling": False, "start": "2026-03-05", "penalty": "10/min", "max_breach": "5%"}
+    document["contract"] |= terms | {"counting": counting}
+    [verdict] = check(document)
+    assert verdict.passes and 0.025 < verdict.breach_probability <= 0.05
 
 
 def test_a_holiday_fails_only_while_it_lasts_and_only_if_it_was_not_announced(check):

@@ -1,11 +1,13 @@
 """`elbowroom sla check`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from elbowroom.cli.flags import with_flags
 from elbowroom.cli.output import Json, print_json, progress_bar, say
 from elbowroom.cli.sla.prometheus_options import NO_PROMETHEUS_OPTIONS, PrometheusOptions
 
@@ -61,7 +63,8 @@ def run(
             progress=progress,
         )
     if json:
-        print_json(checked)
+        slos = (replace(each, reason=with_flags(each.reason)) for each in checked.slos)
+        print_json(replace(checked, slos=tuple(slos)))
     else:
         ordered = sorted(checked.slos, key=lambda each: not each.passes)
         for each in ordered:

@@ -105,6 +105,16 @@ class _Audit(NamedTuple):
         return None
 
 
+def invented_traffic(server: Prometheus, source: Source, at: int) -> str | None:
+    """Say so if the events that a source shows now come from no series."""
+    totals, audit = selectors_in(source.total or ""), _Audit(server, at, DAY)
+    if not (source.has_default and totals) or any(
+        audit.has_series(each, RECENT_SECONDS) for each in totals
+    ):
+        return None
+    return f"Its traffic is only a default: {totals[0]} matches nothing. Take vector() out of it."
+
+
 def doubt(
     server: Prometheus,
     source: Source,

@@ -75,6 +75,10 @@ class DemoFeed:
         """Believe every query."""
         return None
 
+    def began(self, source: Source) -> int:
+        """No service is new."""
+        return 0
+
     def modes(self, at: int) -> dict[str | None, str]:
         """Leave every service in its first mode."""
         return {}

@@ -21,7 +21,7 @@ from elbowroom.sla.live.groups import stored_groups
 from elbowroom.sla.live.promql import Source
 from elbowroom.sla.live.reader import Reader
 from elbowroom.sla.live.store import Store
-from elbowroom.sla.live.timeline import DAY, Span, runs
+from elbowroom.sla.live.timeline import DAY, Span, runs, without_default
 
 CONCURRENCY = 4
 BATCH_SOURCES = 20
@@ -32,6 +32,7 @@ _MOST_REST_STEPS = 15
 _MOST_HOLES = 8
 _AUDIT_SECONDS = 3600
 _LONG_HOLE_SECONDS = 3600
+_UNBORN_SECONDS = 7 * DAY  # a service with no series for so long before its first is new
 
 Failure = InputError | OperationError
 
@@ -51,6 +52,7 @@ class _Cursor:
     rests_until: int = 0
     audited_at: int = 0
     doubt: str | None = None
+    began: int = 0
 
 
 class _Job(NamedTuple):
@@ -111,6 +113,10 @@ class Fetcher:
     def doubt(self, source: Source) -> str | None:
         """Say why a source that shows no bad event might show none in an outage either."""
         return self._cursors[source].doubt
+
+    def began(self, source: Source) -> int:
+        """Return when a source's series began, if its service is new in the period; else 0."""
+        return self._cursors[source].began
 
     def _jobs(self, at: int) -> list[_Job]:
         batches: list[_Job] = []
@@ -208,9 +214,22 @@ class Fetcher:
         stretches = [times[low:stop] for low, stop in [*holes, [firsts[-1], stops[-1]]]]
         self._reader.catch_up(source, stretches, first, at)
         rows = self._store.read(source.key, first, at)
+        if not cursor.began and not abs(rows[0, 1]) > 0:
+            cursor.began = self._beginning(source, span, at)
         if len(known := np.flatnonzero(np.isfinite(rows[:, 1]))):
             cursor.last_sample = first + int(known[-1]) * step
         cursor.polled_to, cursor.caught_up_at, cursor.has_gap = at, at, False
+
+    def _beginning(self, source: Source, span: Span, at: int) -> int:
+        """Tell a new service from a short retention: the server scraped others before it began."""
+        rows = self._store.read(source.key, span.history_from, at)
+        rows = without_default(rows, self._step) if source.has_default else rows
+        began = span.history_from + (int(np.isfinite(rows[:, 1]).argmax()) - 1) * self._step
+        if began < max(span.period_from, span.history_from + _UNBORN_SECONDS):
+            return 0
+        days = range(began - _UNBORN_SECONDS, began + 1, DAY)
+        found = self._server.query_range("count(up)", days[0], days[-1], DAY)
+        return began if found and len(found[0].times) == len(days) else 0
 
     def _audit(self, source: Source, span: Span, at: int) -> None:
         """Ask now and then whether a time with no bad event is to be believed."""
@@ -224,6 +243,8 @@ class Fetcher:
             if quiet >= audit.RECENT_SECONDS and (weights > 0).any():
                 seconds, gives_series = at - span.period_from, bool(np.isfinite(errors).any())
                 cursor.doubt = audit.doubt(self._server, source, at, seconds, quiet, gives_series)
+                if not cursor.doubt and weights[-1] > 0:
+                    cursor.doubt = audit.invented_traffic(self._server, source, at)
         except QueryError as error:
             cursor.doubt = f"It shows no bad event, and its query could not be checked: {error}"
         cursor.audited_at = at

@@ -43,6 +43,9 @@ class Feed(Protocol):
     def doubt(self, source: Source) -> str | None:
         """Say why a source that shows no bad event might show none in an outage either."""
 
+    def began(self, source: Source) -> int:
+        """Return when a source's series began, if its service is new in the period; else 0."""
+
     def modes(self, at: int) -> Mapping[str | None, str]:
         """Return the mode that is running, by service, or under None for any service."""
 
@@ -178,7 +181,8 @@ class Fleet:
         if self.resumes and slo.adviser and not slo.is_fitted:
             slo.adviser.resume(self.store.advice(slo.name) or "", at)
         doubt = next(filter(None, map(self._feed.doubt, slo.sources)), None)
-        return slo.reading(at, str(failure) if failure else None, doubt, allowance)
+        began = min(map(self._feed.began, slo.sources))
+        return slo.reading(at, str(failure) if failure else None, doubt, began, allowance)
 
     def cycle(self, at: int, progress: Progress = no_progress) -> Sequence[Reading | Unwatched]:
         """Fetch what is new, and read every SLO. Whatever fails, fails for its own SLO only."""

@@ -49,7 +49,7 @@ def _share(parameter: str, given: float | str | None) -> float | None:
 
 
 def _per_cent(share: float) -> str:
-    return f"{share * 100:.4g}%"
+    return f"{share * 100:,.0f}%" if abs(share) >= 10 else f"{share * 100:.4g}%"
 
 
 def _data_fault(now: Reading, min_coverage: float | None, step: int, trusted: bool) -> str | None:
@@ -70,7 +70,7 @@ def _data_fault(now: Reading, min_coverage: float | None, step: int, trusted: bo
     if now.coverage < required and now.unknown_minutes > slack_minutes:
         return (
             f"Data is missing: samples cover {_per_cent(now.coverage)} of the period so far, and "
-            f"{_per_cent(required)} is required."
+            f"{_per_cent(required)} is required. To judge by those alone, lower `min_coverage=`."
         )
     unseen = now.unknown_minutes if trusted else now.unseen_minutes
     could_hide_breach = unseen > max(now.remaining_minutes, slack_minutes)
@@ -99,7 +99,7 @@ def _faults(now: Reading, max_breach: float | None, min_remaining: float) -> Ite
     if max_breach is None and now.alert == "page":
         yield (
             "The budget is burning fast enough to page: the last hour's burn rate is "
-            f"{now.burn_rate:.3g}."
+            f"{float(f'{now.burn_rate:.3g}'):,g}."
         )
 
 

@@ -45,6 +45,8 @@ class Measurement:
     by_requests: bool
     is_retired: bool = False
     """Whether it is a group whose traffic has gone to others, so that no more is expected."""
+    began: int = 0
+    """When the service did, if it is known to be new. No earlier sample is missing."""
 
     @property
     def at(self) -> int:
@@ -123,16 +125,20 @@ class Measurement:
     def _outage_credits(self) -> float:
         return float(self._terms.schedule().outage_credits(self.incident_minutes).sum())
 
+    @property
+    def _opened(self) -> float:
+        return max(self.period[0], self.began)
+
     @cached_property
     def gaps(self) -> Outages:
         """The covered times in the period that have no samples."""
-        missing = self.timeline.where(~self.timeline.sampled).clip(self.period[0], self.at)
+        missing = self.timeline.where(~self.timeline.sampled).clip(self._opened, self.at)
         return missing.without(*self._closed_hours)
 
     @cached_property
     def coverage(self) -> float:
         """The share of the covered time so far that has samples."""
-        passed = Traffic(skipped=self._closed_hours).minutes(self.period[0], self.at)
+        passed = Traffic(skipped=self._closed_hours).minutes(self._opened, self.at)
         return max(round(1 - self.gaps.downtime_minutes / passed, 9), 0.0) if passed > 1e-6 else 1.0
 
     @cached_property

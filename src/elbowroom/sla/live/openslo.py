@@ -6,6 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from elbowroom.sla.live.guards import quotient
 from elbowroom.sla.live.objective import (
     ROLLING_30_DAYS,
     Node,
@@ -14,7 +15,7 @@ from elbowroom.sla.live.objective import (
     rate_of,
     refuse,
 )
-from elbowroom.sla.live.promql import SELECTOR
+from elbowroom.sla.live.promql import SELECTOR, STRING
 from elbowroom.sla.sli import WINDOW
 
 _NAMED_PERIODS = {"1w": "week", "1M": "month", "3M": "quarter", "1Q": "quarter"}
@@ -106,7 +107,13 @@ class Catalogue(NamedTuple):
             query, operator = self.query(gauge), objective.get("op")
             if not (sign := _COMPARISONS.get(operator.text().lower())):
                 raise operator.error(f"should be one of {', '.join(_COMPARISONS)}")
-            return {"up": f"min(({query}) {sign} bool {objective.get('value').number()})"}
+            if sides := quotient(query):
+                query = "(({0}) or 0 * ({1})) / ({1})".format(*sides)
+            met = f"(({query}) {sign} bool {objective.get('value').number()})"
+            if "/" in re.sub(STRING, "", query) or "histogram_" in query:
+                # With no events it is NaN, which fails any comparison. The product keeps it NaN.
+                return {"error_ratio": f"max(1 - {met} + 0 * clamp({query}, 0, 1))"}
+            return {"up": f"min{met}"}
         alpha = objective.get("ratioMetrics")
         if not (ratio := alpha if alpha.value else indicator.get("ratioMetric")).value:
             raise refuse(indicator, "has no `ratioMetric` or `thresholdMetric`")

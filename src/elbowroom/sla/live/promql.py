@@ -168,6 +168,14 @@ class Source(NamedTuple):
             for number, query in enumerate(self.queries)
         ]
 
+    @property
+    def birth_signs(self) -> list[int]:
+        """For each query of `births`, how its events add to the bad ones: 1, -1 or 0."""
+        own, total = _counters(self.query), _counters(self.total or "")
+        is_difference = self.form == "good" or bool({*own} & {*total})
+        signs = (1, -1) if is_difference else (0, 1)
+        return [signs[each not in total] for each in _counters(*self.queries)]
+
     def births(self, seconds: int) -> list[str]:
         """Return for each counter a query for the first values of series that began in a time."""
         return [

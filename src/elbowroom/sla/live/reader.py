@@ -17,9 +17,11 @@ from elbowroom.sla.penalty import Floats
 
 _PROBES = 15
 _MOST_POINTS = 1_000_000  # in a reply, and in memory
+_MOST_STEPS = _MOST_POINTS // MAX_GROUPS  # in a reply with an unknown number of series
 _MOST_BRIDGES = 50
 _BIRTH_SECONDS = 3600  # new series are looked for in stretches of this length
-_MOST_BIRTHS = 12  # of those stretches, for each selector
+_LEAST_BIRTHS = 12  # of those stretches are read for each selector
+_MISSED_SHARE = 1e-6  # of all events, which is 0.1 point of the budget at 99.9%
 
 
 class Reader:
@@ -78,21 +80,31 @@ class Reader:
             for each in sources
         ]
 
-    def _births(self, sources: list[Source], times: range) -> Iterator[list[Piece]]:
+    def _births(
+        self, sources: list[Source], times: range, events: float = 0.0
+    ) -> Iterator[list[Piece]]:
         """Yield for each source a second reading of the times at which series began above zero.
 
-        The query that counts their first events is slow, so a quick one finds those times.
+        The query that counts their first events is slow, so a quick one finds those times. The
+        smallest are passed over while their bad events are a negligible share of all `events`.
         """
         steps = min(max(_BIRTH_SECONDS // self._step, 1), len(times))
         ends, asked = times[::-steps][::-1], [each.births(steps * self._step) for each in sources]
         answers = self._ask_all([query for each in asked for query in each], ends)
         for source, queries in zip(sources, asked, strict=True):
-            found = [series for _ in queries for series in next(answers)]
-            largest = (each.times[np.argsort(-each.values)[:_MOST_BIRTHS]] for each in found)
-            stops = {times.index(round(end)) + 1 for each in largest for end in each}
+            bad, chosen = np.zeros(len(ends)), np.zeros(len(ends), bool)
+            for sign in source.birth_signs[: len(queries)]:
+                for _, instants, values in next(answers):
+                    places = np.rint((instants - ends.start) / ends.step).astype(int)
+                    bad[places] += sign * values
+                    chosen[places[np.argsort(-values)[:_LEAST_BIRTHS]]] = True
+            order = np.argsort(bad := np.abs(bad))
+            chosen[order[np.cumsum(bad[order]) > _MISSED_SHARE * events]] = True
+            wanted = np.repeat(chosen, steps)[-len(times) :]
             yield [
-                self._read([source], times[max(stop - steps, 0) : stop], births=True)[0]
-                for stop in sorted(stops)
+                self._read([source], times[low : min(low + _MOST_STEPS, stop)], births=True)[0]
+                for first, stop in np.column_stack(runs(wanted)).tolist()
+                for low in range(first, stop, _MOST_STEPS)
             ]
 
     def _resumed(self, source: Source, pieces: Sequence[Piece], at: int) -> int:
@@ -126,19 +138,20 @@ class Reader:
     def catch_up(self, source: Source, stretches: Sequence[range], first: int, at: int) -> None:
         """Read some stretches of time, and fill the gaps that remain since the time `first`."""
         pieces: list[Piece] = []
-        most, series, points = _MOST_POINTS // MAX_GROUPS, 1, 0
+        most, series, points = _MOST_STEPS, 1, 0
         for left in reversed(stretches):
-            times, has_samples = left, False
+            times, has_samples, events = left, False, 0.0
             while left:  # the latest first, which tells how many series a reply holds
                 [piece], left = self._read([source], left[-most:]), left[:-most]
                 pieces.append(piece)
                 first = min(first, self._resumed(source, [piece], at))
                 has_samples |= bool(np.isfinite(piece.whole[:, 1]).any())
+                events += float(np.nansum(piece.whole[:, 1])) * self._step
                 most = _MOST_POINTS // (series := max(series, len(piece.groups)))
                 if (points := points + series * len(piece.whole)) > _MOST_POINTS:
                     self._store.add(to_store(self._store, source, pieces))
                     pieces, points = [], 0
-            pieces += next(self._births([source], times)) if has_samples else []
+            pieces += next(self._births([source], times, events)) if has_samples else []
         self._store.add(to_store(self._store, source, pieces))
         self._bridge(source, first, at)
 
@@ -155,7 +168,14 @@ class Reader:
             for low, stop in np.column_stack(runs(np.isnan(rows[:, 1]))).tolist():
                 if low > 0 and stop < len(rows) and first + stop * self._step >= ended_since:
                     gaps[low, stop][key] = np.nansum(np.abs(rows[[low - 1, stop]]), axis=0)
-        filled = []
+        # A rate needs two samples, so it skips a scrape when one pod follows another. That is no
+        # gap: a missed scrape makes it skip two.
+        scrape = self._scrapes.get(source, 0)
+        skips = {x for x in gaps if (x[1] - x[0]) * self._step <= scrape and source.key in gaps[x]}
+        filled = [
+            Samples(source.key, first + low * self._step, np.zeros((stop - low, 2)))
+            for low, stop in skips
+        ]
         longest = sorted(gaps, key=lambda gap: (source.key not in gaps[gap], gap[0] - gap[1]))
         for low, stop in longest[:_MOST_BRIDGES]:
             steps, end = stop - low, first + stop * self._step
@@ -169,7 +189,8 @@ class Reader:
                     if means is None:
                         continue
                     if (inside := np.maximum(means[0] * (steps + 2) - edges, 0))[1] > 0:
-                        rows = np.tile(inside / steps * [1, -1], (steps, 1))
+                        sign = 1 if (low, stop) in skips else -1
+                        rows = np.tile(inside / steps * [1, sign], (steps, 1))
                         filled.append(Samples(key, first + low * self._step, rows))
         if filled:
             self._store.add(filled)

@@ -130,6 +130,11 @@ def data_warnings(now: Measurement, sli: Sli) -> Iterator[str]:
             f"For {show_minutes(now.unseen_minutes)} there were no samples, or no events at a "
             "busy time. If the service was down then, the budget may be spent."
         )
+    if now.began > now.period[0]:
+        yield (
+            f"Its series began {show_minutes((now.at - now.began) / 60)} ago, so it is taken for a "
+            "new service. If they had other names or labels before, that time is not counted."
+        )
     if coverage < 0.9 and not now.is_blind:
         rest = "The SLI is theirs alone" if now.by_requests else "The rest is not on the account"
         yield f"Samples cover only {show_share(coverage)} of the period so far. {rest}."

@@ -14,6 +14,7 @@ from elbowroom.sla.live import groups
 from elbowroom.sla.live.adviser import REFRESH_SECONDS, Adviser, Allowance
 from elbowroom.sla.live.burn import SeriesFit, allowed_ratio, fit_series
 from elbowroom.sla.live.groups import Group
+from elbowroom.sla.live.guards import unguarded
 from elbowroom.sla.live.measurement import Measurement
 from elbowroom.sla.live.promql import Source
 from elbowroom.sla.live.reading import Reading, data_warnings, forecast_alone
@@ -54,7 +55,8 @@ class Slo:
     ) -> None:
         self.name, self.scenario, self.notes = name, scenario, notes
         self._store, self._overrides, self._kind = store, overrides, overrides.kind
-        sli, key = scenario.sli, "error_ratio" if self._kind == "errors" else "up"
+        sli = unguarded(scenario.sli) if scenario.sli else None
+        key = "error_ratio" if self._kind == "errors" else "up"
         if overrides.query:
             sli = documents.validate(Sli, {key: overrides.query}, "`query=`")
         if sli is None:
@@ -72,6 +74,12 @@ class Slo:
         self._group_key: str | None = None
         self._members: dict[tuple[Group, str], Slo] = {}
         self._fit: SeriesFit | None = None
+        self._began = 0
+
+    def keys_as_written(self) -> dict[Source, str]:
+        """Return the key that each source has as `query=`, which takes no ratio apart."""
+        ratio = self.scenario.sli and not self._overrides.query and self.scenario.sli.error_ratio
+        return {source: ratio or source.key for source in self.sources}
 
     def members(self, at: int) -> list["Slo"]:
         """Return an SLO for each group of the period, or this one if its series are one."""
@@ -182,7 +190,7 @@ class Slo:
         """Read a timeline by the last fit."""
         assert self._fit
         contract, retired = self.scenario.contract, self._has_retired(timeline)
-        return Measurement(timeline, contract, self._fit, self._by_requests, retired)
+        return Measurement(timeline, contract, self._fit, self._by_requests, retired, self._began)
 
     def _has_retired(self, timeline: Timeline) -> bool:
         if not (self._group_key and self._sli.total and timeline.idle[-1]):
@@ -209,9 +217,10 @@ class Slo:
         return self.measure(timeline)
 
     def reading(
-        self, at: int, error: str | None, doubt: str | None, allowance: Allowance
+        self, at: int, error: str | None, doubt: str | None, began: int, allowance: Allowance
     ) -> Reading:
-        """Return the reading at an instant, from the stored samples."""
+        """Return the reading at an instant. `began` is when a new service did, and else 0."""
+        self._began = began
         now, contract = self._measurement(at, allowance), self.scenario.contract
         account, since = now.account, now.incident_since
         doubts = [*filter(None, [doubt]), *data_warnings(now, self._sli)]

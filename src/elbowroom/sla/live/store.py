@@ -137,11 +137,6 @@ class Store:
         with self._open() as database:
             return self._blocks(database, key, step, numbers).reshape(-1, 2)[inside]
 
-    def copy_from(self, other: "Store", key: str) -> None:
-        """Keep all that another store of the same step holds of a series."""
-        if extent := other.extent(key):
-            self.add([Samples(key, extent[0], other.read(key, *extent))])
-
     def extent(self, key: str) -> tuple[int, int] | None:
         """Return two times between which all of a series' rows lie, if it has any."""
         return self._extents(key, key).get(key)

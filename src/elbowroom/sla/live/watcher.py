@@ -23,7 +23,7 @@ from elbowroom.sla.live.fleet import Fleet, Slos, find, listed
 from elbowroom.sla.live.importing import Entry
 from elbowroom.sla.live.reading import Reading, Unwatched
 from elbowroom.sla.live.slo import Kind, Overrides
-from elbowroom.sla.live.store import Store
+from elbowroom.sla.live.store import Samples, Store
 from elbowroom.sla.simulation import PolicyLike
 
 DEFAULT_LISTEN = "127.0.0.1:9855"
@@ -57,10 +57,15 @@ def _default_state(*identity: object) -> Path:
 
 def _adopt_earlier_state(fleet: Fleet, store: Store, url: str) -> None:
     """Copy in the samples that `query=` has kept in files of their own, for the same queries."""
-    for key in {source.key for slo in fleet.slos.values() for source in slo.sources}:
-        earlier = _default_state(url, key, store.step_seconds)
-        if earlier != store.path and earlier.is_file() and not store.extent(key):
-            store.copy_from(Store(earlier, store.step_seconds), key)
+    keys = {x: key for slo in fleet.slos.values() for x, key in slo.keys_as_written().items()}
+    for source, key in keys.items():
+        path = _default_state(url, key, store.step_seconds)
+        earlier = Store(path, store.step_seconds) if path.is_file() else store
+        if not store.extent(source.key) and (extent := earlier.extent(key)):
+            rows = earlier.read(key, *extent)
+            if source.form == "good" and key != source.key:  # they are ratios of errors
+                rows[:, 0] = rows[:, 1] - rows[:, 0]
+            store.add([Samples(source.key, extent[0], rows)])
 
 
 def scratch_state(stack: ExitStack) -> Path:
