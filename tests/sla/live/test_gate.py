@@ -81,6 +81,11 @@ def server(program, free_port, tmp_path_factory):
                 MONDAY + 60 * CLOCK + 50,
                 0 * CLOCK + each,
             )
+    for job, ratio in (
+        ("gone", 0 * CLOCK[left > 20]),
+        ("idle", np.where(CLOCK % DAY < 400, np.nan, 0)),
+    ):
+        series[f'job:ratio:rate5m{{job="{job}"}}'] = MONDAY + 60 * CLOCK[: len(ratio)] + 50, ratio
     fast = np.arange(4 * DAY, 12 * DAY)  # a scrape every 15 s, and 300 errors in three of them
     errors, times = np.clip(fast - 10 * DAY - 1, 0, 3) * 100, MONDAY + 15 * fast + 4
     series['http_total{job="fast",code="200"}'] = times, 500 * fast
@@ -314,10 +319,22 @@ def test_a_default_deep_in_a_query_is_no_traffic_either(check):
     assert not verdict.passes and "only a default" in verdict.reason
 
 
-@pytest.mark.parametrize(("job", "left"), [("office", 1), ("healthy", 1), ("burst", 1 - 1 / 2.88)])
+@pytest.mark.parametrize("job", ["gone", "idle"])
+def test_a_default_is_no_reading_of_a_recorded_ratio(check, job):
+    ratio = f'max(job:ratio:rate5m{{job="{job}"}}) or vector(0)'
+    [verdict] = check(scenario(job, errors=None, total=None, error_ratio=ratio))
+    assert (
+        verdict.passes == (job == "idle") and ("only a default" in verdict.reason) != verdict.passes
+    )
+
+
+@pytest.mark.parametrize(
+    ("job", "left"), [("office", 1), ("healthy", 1), ("burst", 1 - 1 / 2.88), ("idle", 1)]
+)
 def test_a_threshold_on_a_ratio_is_not_missed_at_idle_times(check, job, left):
     sli = (scenario if job == "office" else coded)(job)["sli"]
     query = "{errors} / {total}".format(**sli) if job != "burst" else rate("http", job) + " / 1e3"
+    query = 'job:ratio:rate5m{job="idle"}' if job == "idle" else query
     source = {"metricSource": {"type": "Prometheus", "spec": {"query": query}}}
     spec = {
         "indicator": {"spec": {"thresholdMetric": source}},

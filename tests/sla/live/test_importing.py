@@ -126,7 +126,7 @@ SLICED = [{"target": 0.99, "timeSliceTarget": 0.95, "timeSliceWindow": "5m"}]
                 objectives=[{"target": 0.99, "op": "lte", "value": 0.5}],
                 indicator={"spec": {"thresholdMetric": metric("p99")}},
             ),
-            {"up": "min((p99) <= bool 0.5)"},
+            {"error_ratio": "max(1 - ((p99) <= bool 0.5) + 0 * clamp(p99, 0, 1))"},
             "time",
         ),
         (

@@ -106,12 +106,16 @@ class _Audit(NamedTuple):
 
 
 def invented_traffic(server: Prometheus, source: Source, at: int) -> str | None:
-    """Say so if the events that a source shows now come from no series."""
-    totals, audit = selectors_in(source.total or ""), _Audit(server, at, DAY)
+    """Say so if the events or the ratio that a source shows now come from no series."""
+    totals, audit = selectors_in(source.queries[-1]), _Audit(server, at, DAY)
     if not (source.has_default and totals) or any(
         audit.has_series(each, RECENT_SECONDS) for each in totals
     ):
         return None
+    if not source.total:
+        return (
+            f"Its ratio is only a default: {totals[0]} matches nothing. Give `errors` and `total`."
+        )
     return f"Its traffic is only a default: {totals[0]} matches nothing. Take vector() out of it."
 
 

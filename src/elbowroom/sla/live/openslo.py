@@ -15,7 +15,7 @@ from elbowroom.sla.live.objective import (
     rate_of,
     refuse,
 )
-from elbowroom.sla.live.promql import SELECTOR, STRING
+from elbowroom.sla.live.promql import SELECTOR
 from elbowroom.sla.sli import WINDOW
 
 _NAMED_PERIODS = {"1w": "week", "1M": "month", "3M": "quarter", "1Q": "quarter"}
@@ -110,10 +110,8 @@ class Catalogue(NamedTuple):
             if sides := quotient(query):
                 query = "(({0}) or 0 * ({1})) / ({1})".format(*sides)
             met = f"(({query}) {sign} bool {objective.get('value').number()})"
-            if "/" in re.sub(STRING, "", query) or "histogram_" in query:
-                # With no events it is NaN, which fails any comparison. The product keeps it NaN.
-                return {"error_ratio": f"max(1 - {met} + 0 * clamp({query}, 0, 1))"}
-            return {"up": f"min{met}"}
+            # With no events a ratio is NaN, which fails any comparison. The product keeps it NaN.
+            return {"error_ratio": f"max(1 - {met} + 0 * clamp({query}, 0, 1))"}
         alpha = objective.get("ratioMetrics")
         if not (ratio := alpha if alpha.value else indicator.get("ratioMetric")).value:
             raise refuse(indicator, "has no `ratioMetric` or `thresholdMetric`")
