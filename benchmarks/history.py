@@ -23,13 +23,22 @@ def _write_logs(folder: Path) -> dict[str, Path]:
     log = log.with_columns(title=pl.lit("Errors on the public API"), impact=pl.lit("major"))
     paths = {
         name: folder / f"log.{name}"
-        for name in ("csv", "day-first.csv", "parquet", "jsonl", "json", "heartbeats.csv")
+        for name in (
+            "csv",
+            "day-first.csv",
+            "parquet",
+            "jsonl",
+            "json",
+            "wrapped.json",
+            "heartbeats.csv",
+        )
     }
     log.write_csv(paths["csv"], datetime_format="%Y-%m-%dT%H:%M:%SZ")
     log.write_csv(paths["day-first.csv"], datetime_format="%d.%m.%Y %H:%M:%S", separator=";")
     log.write_parquet(paths["parquet"])
     log.write_ndjson(paths["jsonl"])
     log.write_json(paths["json"])
+    paths["wrapped.json"].write_text(f'{{"page": 1, "incidents": {log.write_json()}}}')
     row = np.arange(ROWS)
     checks = {
         "monitor": row % 4,

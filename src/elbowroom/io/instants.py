@@ -52,15 +52,23 @@ def abbreviations(zone: str | None = None) -> dict[str, tuple[str, timedelta | N
     return found | dict.fromkeys(("UTC", "GMT"), ("UTC", timedelta(0)))
 
 
+@cache
+def cities() -> dict[str, str]:
+    """Return the zones that are named after a city, by its name, such as `New York`."""
+    areas = r"(?:Africa|America|Asia|Australia|Europe|Pacific)/(?!North|South|West|Virgin)(\w+)"
+    found = (re.fullmatch(areas, name) for name in sorted(available_timezones()))
+    return {each[1].replace("_", " "): each[0] for each in found if each}
+
+
 def region(name: str) -> str | None:
-    """Return the zone that a header or a cell means by `PST`, `ET`, `UTC+2` or an IANA name."""
+    """Return the zone that a header or a cell means by `PST`, `ET`, `UTC+2`, its name or city."""
     if fixed := re.fullmatch(r"(?:UTC|GMT) ?([-+])([01]?\d)(?::?([0-5]\d))?", name):
         return f"UTC{fixed[1]}{fixed[2]:0>2}:{fixed[3] or '00'}"
     if known := abbreviations().get(re.sub(r"^([PMCE])T$", r"\1DT", name)):
         return known[0]
     with suppress(InputError):
         return zone_name(name)
-    return None
+    return cities().get(name)
 
 
 def parse_time(text: str, order: DateOrder, zone: str | None = None) -> datetime | None:

@@ -27,6 +27,7 @@ _HEAD_ROWS = 60  # the header is sought among these
 _BATCH_BYTES = 2_000_000
 _HEAD_BYTES = 1_000_000
 _MAX_DEPTH = 6  # of JSON
+_LONGEST_FIELD = 50_000  # a longer list is a table of its own, and no field of its envelope
 _TWO_OBJECTS = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _IDENTITY = r"(^|_)(name|id|key|url|host|instance)$"
@@ -206,6 +207,9 @@ def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl
                 continue
             every = pl.DataFrame({"of": np.arange(len(lists))})
             owners = pl.Series("of", np.repeat(every["of"].to_numpy(), list(map(len, lists))))
+            frames[place] = inner.with_columns(each.gather(owners) for each in names)
+            if len(inner) > _LONGEST_FIELD * len(lists):
+                continue
             simple = [each for each in inner if not is_compound(each.dtype)]
             listed = {f".{each.name}": each.cast(pl.String) for each in simple}
             found = owners.to_frame().with_columns(**listed).group_by("of").all()
@@ -214,7 +218,6 @@ def _frames(path: files.StrPath, items: list[Any], at: str = "") -> dict[str, pl
                 part = every.join(part, on="of", how="left", maintain_order="left").drop("of")
                 for each in part:
                     own.setdefault((name + each.name).strip("."), each)
-            frames[place] = inner.with_columns(each.gather(owners) for each in names)
     return {at: pl.DataFrame(own)} | frames
 
 

@@ -31,9 +31,10 @@ _DATES = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _UNITS = {"ns": "ns", "us": "us", "ms": "ms|millis|millisec(ond)?s?", "s": "sec(ond)?s?"}
 _UNITS |= {"min": r"mins?|minut\w+", "h": "h(ou)?rs?", "d": "days?"}
 _ZONE = r"(?:UTC|GMT) ?[-+][\d:]+|[A-Z][a-z]{3,}/[A-Z][\w/]+|Eastern|Central|Mountain|Pacific"
+_CITY = r"[A-Z][a-z]+(?: (?!Time)[A-Z][a-z]+)*"
 _TITLE_ZONE = (
     r"(?i:time ?zone|zeitzone)(?: is)?[ :=]+(.*\S)|"
-    rf"(?i:\btimes(?: are| shown| given| in)*) ({_ZONE}|UTC|[A-Z]{{1,3}}T)\b"
+    rf"(?i:\btimes(?: are| shown| given| in)*) ({_ZONE}|UTC|[A-Z]{{1,3}}T|{_CITY}(?= [Tt]ime))\b"
 )
 _MOST_FAILURES = 1000  # texts that are not times, after which the parser gives up on a column
 _USUAL_OUTAGE_MINUTES = 45
@@ -63,6 +64,10 @@ def header_unit(name: str) -> str | None:
 def _header_zone(name: str) -> str | None:
     """Return the zone in a name such as `Start (PST)`, `end_utc` or `Time [Europe/Berlin]`."""
     found = re.search(_ZONE + r"|(?<=\()[A-Z]{1,3}T(?=\))|\b[PMCE]T$", name)
+    if (city := re.search(rf"[(\[]({_CITY})(?i: time)?[)\]]", name)) and city[
+        1
+    ] in instants.cities():
+        return city[1]
     last = key(name).rpartition("_")[2].upper()
     return found[0] if found else last if last in (*instants.abbreviations(), "LOCAL") else None
 

@@ -344,3 +344,32 @@ def test_what_holds_an_empty_log_is_no_outage_itself(tmp_path, document):
 def test_an_end_on_the_next_day_follows_the_clocks(tmp_path):
     path = save(tmp_path, "log.csv", "Date,From,To\n2026-03-07,23:30,03:30")
     assert minutes(path, timezone="America/New_York") == 180
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Start (Denver),End (Denver)",
+        "Start [Denver Time],End",
+        "All times are Denver time\nStart,End",
+    ],
+)
+def test_a_city_names_a_zone(tmp_path, header):
+    rows = (",".join(sql(at.astimezone(DENVER)) for at in outage) for outage in OUTAGES)
+    fit = sla.fit(save(tmp_path, "log.csv", "\n".join([header, *rows])))
+    assert fit.timeline.starts.tolist() == [start.timestamp() for start, _ in OUTAGES]
+
+
+@pytest.mark.parametrize(
+    ("column", "fault", "work"),
+    [
+        ("Art", "Störung", "Geplante Wartung"),
+        ("Tipo", "Avería", "Mantenimiento programado"),
+        ("Categoria", "Falha", "Manutenção"),
+        ("Catégorie", "Panne", "Maintenance planifiée"),
+        ("Soort", "Storing", "Onderhoud"),
+    ],
+)
+def test_maintenance_is_known_in_other_languages(tmp_path, column, fault, work):
+    rows = [(sql(a), sql(b), work if (a, b) == PLANNED else fault) for a, b in WITH_PLANNED]
+    assert minutes(save(tmp_path, "log.csv", table(f"Start,End,{column}", rows))) == 170

@@ -37,7 +37,8 @@ _VOCABULARY = {
     DEGRADED: "warn(ing)?|degraded( performance)?|slow|pending|unconfirmed( down)?",
     UNKNOWN: "unknown|paused?|no ?data|insufficient data|unmonitored|suspended",
     PLANNED: r"(under )?((planned|scheduled|maintenances?)\b ?)+"
-    r"(outages?|down(time)?|works?|change|window)?|planned \w+|(planned|scheduled) .* maintenance",
+    r"(outages?|down(time)?|works?|change|window)?|planned \w+|(planned|scheduled) .* maintenance|"
+    r"(geplante? )?(wartung|onderhoud)\w*|geplant|(mantenimiento|manuten\w+|maintenance planifi).*",
     VOID: _REMOVED + r"|false (alarm|positive)|test|tutorial|\w+ advisory|account notification",
     OPEN: "open(ed)?|problem|active|ongoing|firing|fired|trigger(ed)?|acknowledged?|investigating|"
     "identified|monitoring",
@@ -50,7 +51,10 @@ _COUNTED = r"(is )?(unplanned|unscheduled)|(counts?|included?) \w+ sla|sla (rele
 _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
 _FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
-_KIND_NAMES = STATE_NAMES + r"|\b(kind|category|impact|severity|class|resolution|mode|sheet|list)\b"
+_KIND_NAMES = (
+    STATE_NAMES + r"|\b(kind|[ck]at[eé]gor\w+|impact|severity|class|resolution|mode|sheet|list|"
+    r"art|typ|tipo|soort)\b"
+)
 MONITOR_NAMES = (
     r"(\w+ ){0,2}(monitor|host(name)?|service|check|object(id)?|sensor|device|instance|site|url|"
     r"component|target|endpoint|alert(name)?|alarm|trigger|incident|node|system|app|list|operator|"
