@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from elbowroom import sla
-from elbowroom.sla.rl.importance import proposal_for
+from elbowroom.sla.rl.importance import proposal_for, tail_bounds
 from elbowroom.sla.rl.problem import SingleProblem
 from elbowroom.sla.rl.stepper import Stepper
 from tests.sla.builders import credits, exponential, fixed, linear, lognormal, mode, scenario
@@ -84,3 +84,33 @@ def test_ppo_does_not_give_up_a_switch_before_it_has_learned_what_outages_cost()
     path = Path(__file__).parents[3] / "benchmarks" / "rare" / "switching-cost.yaml"
     trained = sla.train(sla.load(path), "ppo", seeds=3, points=1)
     assert max(run.regret for run in trained.seeds) < 0.05
+
+
+def four_outages(fee):
+    """Return a scenario whose threshold is passed by the fourth outage, and one comes a year."""
+    return scenario(
+        credits(("99.9%", "100%"), fee=fee),
+        "1d",
+        mode("1/h", "1y", fixed("12min")),
+        mode("5/h", "1y", fixed("1min")),
+    )
+
+
+def test_the_tail_bound_is_a_little_above_the_poisson_probability():
+    counts = np.array([2, 4, 6])
+    exact = stats.poisson.sf(counts - 1, 30 / 365)
+    ratios = tail_bounds(four_outages(1).model, 12.0 * counts) / exact
+    assert ((ratios > 1) & (ratios < 10)).all()
+
+
+@pytest.mark.parametrize(("fee", "seen"), [(10**9, [43.2]), (10**4, []), (10, [])])
+def test_a_threshold_that_no_sampled_period_passes_is_seen_if_it_matters(fee, seen):
+    assert SingleProblem(four_outages(fee).model).scales.thresholds == pytest.approx(seen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["q", "dqn", "ppo"])
+def test_learners_guard_against_a_run_of_rare_outages(algorithm):
+    trained = sla.train(four_outages(10**8), algorithm, points=1)
+    assert trained.regret < 0.05
+    assert min(trained.baselines.values()) > 1.15 * trained.expected_cost

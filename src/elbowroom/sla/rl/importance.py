@@ -42,6 +42,21 @@ def _repairs(system: System, mode: int, streams: rng.Streams) -> Floats:
     return minutes
 
 
+def tail_bounds(model: Model, downtimes: Floats) -> Floats:
+    """Return about the most probability that one operator's outages add up to each downtime.
+
+    This is Chernoff's bound for a compound Poisson sum of sampled repairs, in the worst mode.
+    """
+    system, bounds = dynamics.system_of(model), np.zeros(len(downtimes))
+    for index, mode in enumerate(model.operator.modes):
+        repairs = _repairs(system, index, rng.streams(0, _STRATA))
+        tilts = np.geomspace(0.01, 30, 48)[:, None] / (repairs.max() or 1e-9)
+        growth = np.expm1(tilts * repairs).mean(axis=1, keepdims=True)
+        exponents = model.counted_after(0) / mode.mttf_minutes * growth - tilts * downtimes
+        bounds = np.maximum(bounds, np.exp(exponents.min(axis=0, initial=0)))
+    return bounds
+
+
 def proposal_for(model: Model, failure_probability: float) -> Proposal:
     """Cut the repair times into strata that are ever rarer towards the longest.
 

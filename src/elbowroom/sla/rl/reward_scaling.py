@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom.sla.model import Model
 from elbowroom.sla.penalty import Floats
-from elbowroom.sla.rl.importance import Proposal
+from elbowroom.sla.rl.importance import Proposal, tail_bounds
 from elbowroom.sla.rl.stepper import Autoreset, StepOptions, Stepper
 
 _MOST_PERIODS = 20_000
@@ -19,6 +19,9 @@ _BINS_PER_CELL = 3
 _LARGEST_RETURN = 20
 _RARE_STRETCH = 2
 _MANY_OUTAGES = 60
+_FEW_PASSES = 20
+_NEGLIGIBLE = 0.01  # of a period's cost
+_REMOTE_PROBABILITY = 0.1  # a remote threshold gets the cells of one that is passed this often
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class ScenarioScales:
     outage_minutes: float
     """The mean length of an outage in the worst mode."""
     thresholds: Floats
-    """Those of the penalty that some mode passes."""
+    """Those of the penalty that some mode passes, or might at a cost that matters."""
     edges: Floats
     """Zero, then downtimes that cut the bands below `thresholds` into cells."""
     fine_edges: Floats
@@ -69,14 +72,31 @@ def _run_each_mode(
     return costs + model.penalty.owed(downtimes), downtimes, weights
 
 
-def _cells(thresholds: Floats, downtimes: Floats, is_predictable: bool) -> Floats:
+def _remote_thresholds(model: Model, downtimes: Floats, usual_cost: float) -> Floats:
+    """Return the thresholds that the periods hardly passed, but which cost enough to matter.
+
+    It takes an unlikely run of outages to pass one. A learner that cannot see it coming either
+    ignores it or protects all the time.
+    """
+    penalty, (_, count) = model.penalty, downtimes.shape
+    seldom = penalty.thresholds[
+        (downtimes[..., None] > penalty.thresholds).sum(axis=1).max(axis=0) < _FEW_PASSES
+    ]
+    stakes = (penalty.owed(1.1 * seldom + 1) - penalty.owed(seldom)) / (_NEGLIGIBLE * usual_cost)
+    if len(model.operators) > 1 or not (stakes * _FEW_PASSES > count).any():
+        return seldom[:0]
+    return seldom[stakes * np.minimum(tail_bounds(model, seldom), _FEW_PASSES / count) > 1]
+
+
+def _cells(thresholds: Floats, remote: Floats, downtimes: Floats, is_predictable: bool) -> Floats:
     """Cut each band into cells: more if it is often passed, or if downtime varies little.
 
     They are equal, unless the best policy runs close to a threshold. Then they narrow towards it.
     """
     edges, spread = [np.zeros(1)], downtimes.std(axis=1).max()
     for lower, upper in zip(np.append(0.0, thresholds), thresholds, strict=False):
-        probability = (downtimes > upper).mean(axis=1).max()
+        passes = (downtimes > upper).mean(axis=1).max()
+        probability = _REMOTE_PROBABILITY if upper in remote else passes
         sharpness = np.clip((upper - lower) / (3 * spread + 1e-9), 1, 4)
         count = 2 + int(_CELLS * sharpness * probability**0.25)
         if is_predictable:
@@ -96,23 +116,24 @@ def measure_scales(
     costs, downtimes, weights = _run_each_mode(model, count, proposal)
     costs *= weights
 
-    passed = thresholds[thresholds < downtimes.max()]
-    is_predictable = failures > _MANY_OUTAGES and len(passed) > 0 and not even_cells
-    edges = _cells(passed, downtimes, is_predictable)
-    finer = np.interp(np.arange(0, len(edges), 1 / _BINS_PER_CELL), np.arange(len(edges)), edges)
-    tail = np.linspace(edges[-1], downtimes.max(), _CELLS // 2)
-
     spread = period * sum(
         np.ptp([m.cost_per_minute for m in each.modes]) for each in model.operators
     )
     usual = float(max(costs.mean(axis=1).min(), 0.1 * spread)) or 1.0
+    remote = _remote_thresholds(model, downtimes, usual)
+    passed = thresholds[(thresholds < downtimes.max()) | (thresholds <= remote.max(initial=-1))]
+    is_predictable = failures > _MANY_OUTAGES and len(passed) > 0 and not even_cells
+    edges = _cells(passed, remote, downtimes, is_predictable)
+    finer = np.interp(np.arange(0, len(edges), 1 / _BINS_PER_CELL), np.arange(len(edges)), edges)
+    tail = np.linspace(edges[-1], max(edges[-1], downtimes.max()), _CELLS // 2)
+
     stretch = max(float(costs.max()) / usual / _LARGEST_RETURN, 1.0)
     return ScenarioScales(
         failures=failures,
         cost_scale=usual * min(stretch, 16),
         small_cost=float(spread * (0.02 if is_predictable else 0.1)) or usual,
         effort=min(stretch**0.5, 4),
-        has_rare_events=failures < 1 or stretch > _RARE_STRETCH,
+        has_rare_events=failures < 1 or stretch > _RARE_STRETCH or len(remote) > 0,
         is_predictable=is_predictable,
         least_downtime_minutes=float(downtimes.mean(axis=1).min()),
         outage_minutes=float(downtimes.mean(axis=1).max()) / failures,
