@@ -12,7 +12,7 @@ from elbowroom import InputError, sla
 from elbowroom.io import files
 from elbowroom.learn import checkpoint, training
 from elbowroom.learn.learner import Learner
-from elbowroom.report.sla.training import recommendation
+from elbowroom.report.sla.training import blocks, recommendation
 from elbowroom.sla.rl.problem import SingleProblem
 from elbowroom.sla.rl.training import CHECKPOINT_KIND, _fingerprint
 from tests.sla.builders import fixed, linear, mode, scenario, three_nines
@@ -230,3 +230,16 @@ print({"scipy.special", "scipy.fft", "scipy.linalg"} & set(sys.modules))
     for _ in range(2):  # the first may compile
         printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.strip() == "set()"
+
+
+def test_a_policy_that_is_worse_than_a_fixed_mode_is_said_to_be():
+    case = scenario(
+        linear("99%", "1/min"), "1d", mode("1/h", "1d", fixed("1s")), mode("9/h", "1d", fixed("1s"))
+    )
+    trained = sla.train(case, settings={"steps": 100_000}, points=1)
+    assert trained.baselines["always:m0"] == pytest.approx(720)
+    assert len(blocks(trained)) == 1
+    worse = replace(trained, algorithms={"q": replace(trained, expected_cost=920)})
+    assert blocks(worse)[-1] == (
+        "The q policy is worse than always:m0, which needs no learning: it costs 200 more a period."
+    )

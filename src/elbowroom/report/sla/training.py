@@ -66,21 +66,36 @@ def _best_responses(training: TrainingResult) -> list[Block]:
     named = {"tariff": "the negotiated tariff", "fixed": "fixed contributions"}
     terms = named.get(training.terms or "", f"the terms in {training.terms}")
     left_out = " Fixed amounts are left out of the bills." if training.terms in named else ""
+    middle = " The bills are those of the middle run." if training.regret_interval else ""
     return [
-        f"Each operator's agent learned from its own bill, under {terms}.{left_out}",
+        f"Each operator's agent learned from its own bill, under {terms}.{left_out}{middle}",
         Table(["Policy", "Operator", "Its bill", "Best response", "Gain from deviating"], rows, 2),
     ]
 
 
+def _worse_than_simple(training: TrainingResult) -> list[Block]:
+    simplest, cost = min(training.baselines.items(), key=lambda named: named[1])
+    return [
+        f"The {name} policy is worse than {simplest}, which needs no learning: it costs "
+        f"{show_money(one.expected_cost - cost)} more a period."
+        for name, one in training.algorithms.items()
+        if one.expected_cost - cost > max(2 * one.standard_error, 1e-4 * one.expected_cost, 1e-6)
+    ]
+
+
 def blocks(training: TrainingResult) -> list[Block]:
-    """Return the grades, how they vary with the seed, and each selfish agent's own."""
+    """Return the grades, how they vary with the seed, and which do worse than no learning.
+
+    Selfish agents get their own grades in place of the last.
+    """
     spread = [
         f"Over {len(one.seeds)} seeds, the median regret of {name} is {show_regret(one.regret)} "
         f"({_interval(one.regret_interval)})."
         for name, one in training.algorithms.items()
         if one.regret_interval
     ]
-    return [_grades(training), *spread, *(_best_responses(training) if training.terms else ())]
+    verdicts = _best_responses(training) if training.terms else _worse_than_simple(training)
+    return [_grades(training), *spread, *verdicts]
 
 
 def tuning_blocks(tuning: TuningResult, fixed: Mapping[str, object]) -> list[Block]:
@@ -214,7 +229,7 @@ def _settings(training: TrainingResult) -> Table:
 
 def page(training: TrainingResult) -> Page:
     """Return the learning curves, and each learned policy beside the optimal one."""
-    problem, baselines = training.problem, training.problem.baselines()
+    problem, baselines = training.problem, training.baselines
     simple = [
         [name, show_money(cost), show_regret(regret_of(cost, training.optimal_cost))]
         for name, cost in baselines.items()

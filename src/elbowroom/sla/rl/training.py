@@ -8,6 +8,7 @@ import json
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
@@ -109,7 +110,12 @@ class TrainingResult(LearnedPolicy):
     problem: LearningProblem = field(repr=False)
     source: str = field(repr=False)
 
-    json_fields = ("algorithms", "terms")
+    json_fields = ("algorithms", "terms", "baselines")
+
+    @cached_property
+    def baselines(self) -> dict[str, float]:
+        """The expected costs of some policies that need no learning, by name."""
+        return self.problem.baselines()
 
     def save(self, path: files.StrPath) -> list[Path]:
         """Write the policy. Several go to `NAME-ALGORITHM.SUFFIX`. Return the files written."""
