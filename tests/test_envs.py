@@ -34,3 +34,21 @@ def test_a_copy_made_in_an_episode_goes_on_alike_and_apart(name, count):
     steps = [[each.step(action) for action in actions] for each in (env, *copies)]
     assert data_equivalence(tuple(steps[0]), tuple(steps[1]))
     assert data_equivalence(tuple(steps[0]), tuple(steps[2]))
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_it_needs_a_reset_and_draws_nothing_without_a_render_mode(name):
+    env = gymnasium.make(name).unwrapped
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(env.action_space.sample())
+    env.reset(seed=0)
+    assert env.render() is None
+
+
+@pytest.mark.parametrize("name", VECTOR_IDS)
+def test_copies_with_one_seed_stay_alike_through_an_autoreset(name):
+    envs = gymnasium.make_vec(name, 2, max_episode_steps=2)
+    envs.reset(seed=[7, 7])
+    for _ in range(5):
+        seen = envs.step(0 * envs.action_space.sample())[0]
+        assert data_equivalence(seen[0], seen[1])

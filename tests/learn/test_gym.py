@@ -65,3 +65,21 @@ def test_dqn_takes_nested_observations_and_several_actions_at_once():
 def test_what_cannot_be_learned_is_named(name, message):
     with pytest.raises(InputError, match=message):
         training.train(name, QSettings())
+
+
+@pytest.mark.parametrize("broken", ["reward", "observation"])
+def test_an_environment_that_returns_nan_is_refused(broken):
+    env = gymnasium.make("CartPole-v1")
+    if broken == "reward":
+        env = gymnasium.wrappers.TransformReward(env, lambda _: np.nan)
+    else:
+        env = gymnasium.wrappers.TransformObservation(env, lambda seen: seen * np.nan, None)
+    with pytest.raises(InputError, match=f"{broken} .*NaN"):
+        training.train(env, PPOSettings(steps=1))
+
+
+@pytest.mark.parametrize("observation", [-1, 16, [0, 1]])
+def test_a_policy_refuses_an_observation_from_outside_its_space(observation):
+    policy = training.train("FrozenLake-v1", QSettings(steps=1))
+    with pytest.raises(InputError, match="is no observation of Discrete"):
+        policy(observation)

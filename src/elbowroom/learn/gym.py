@@ -95,10 +95,22 @@ class Codec:
             features = np.asarray(observations)
         else:
             features = np.array([spaces.flatten(self.observed, one) for one in observations])
+        if not np.isfinite(features).all():
+            raise InputError("an observation holds NaN or infinity; these learners need numbers")
         mask = np.tile(self.allowed, (count, 1, 1, 1))
         if np.size(action_mask) == mask.size and action_mask is not None:
             mask &= np.reshape(action_mask, mask.shape).astype(bool)
         return Observation(features.astype(np.float32).reshape(count, 1, -1), mask)
+
+    def fits(self, observation: Any) -> bool:
+        """Whether an observation has the space's size and, if that is discrete, is in its range."""
+        if (states := _counts(self.observed)) is not None:
+            values = np.ravel(observation)
+            return len(values) == len(states[0]) and bool(
+                ((states[1] <= values) & (values < states[1] + states[0])).all()
+            )
+        is_box = isinstance(self.observed, spaces.Box)
+        return not is_box or np.size(observation) == spaces.flatdim(self.observed)
 
     def decode(self, choices: Actions) -> Any:
         """Return `[batch, 1, head]` as the actions of a vector environment."""
@@ -155,6 +167,8 @@ class GymTask:
         observations, rewards, terminated, truncated, info = self.envs.step(
             self.codec.decode(actions)
         )
+        if not np.isfinite(rewards).all():
+            raise InputError("a reward is NaN or infinite; these learners need numbers")
         reached, resetting = self._observe(observations, info), self._ended
         self._ended = terminated | truncated
         seen = reached._replace(mask=reached.mask & ~self._ended[:, None, None, None])
@@ -164,11 +178,19 @@ class GymTask:
 
 @dataclass(frozen=True)
 class GymPolicy:
-    """A trained agent, which is called with an observation and returns the greedy action."""
+    """A trained agent, which is called with an observation and returns the greedy action.
+
+    Where the environment gives `info["action_mask"]`, pass it too: nothing was learned about the
+    actions that it rules out.
+    """
 
     agent: Agent
     codec: Codec
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        if not self.codec.fits(observation):
+            raise InputError(
+                f"{observation!s:.80} is no observation of {self.codec.observed!s:.80}"
+            )
         actions = self.codec.decode(self.agent.act(self.codec.observe([observation], action_mask)))
         return tuple(part[0] for part in actions) if isinstance(actions, tuple) else actions[0]

@@ -62,6 +62,7 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
         if self._limit < 1:
             raise InputError(f"turns: {turns} leaves nothing to play; give 1 or more")
         self.render_mode, self._stepping = render_mode, FixedTypes()
+        self._steps = -1
         self.observation_space = spaces.Box(-1, 1, FEATURES.shape[1:])
         self.action_space = spaces.Discrete(len(dynamics.ACTIONS))
 
@@ -87,6 +88,8 @@ class MatrixEnv(gymnasium.Env[Floats, Any]):
         return self._observe(dynamics.views(self._state)[0], self._state.turn[0])
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        if self._steps < 0:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
         pool = self._steps % len(self._state.turn)
         reward, view, queue = self._stepping.call(dynamics.step, self._state, pool, int(action))
         self._steps += 1

@@ -56,6 +56,9 @@ class _PolledSwitchEnv(gymnasium.Env[Described, Any]):
     def _act(self, action: Any) -> tuple[Described, float, Info]:
         raise NotImplementedError
 
+    def render(self) -> None:
+        """Draw nothing, as `render_mode=None` asks."""
+
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Described, Info]:

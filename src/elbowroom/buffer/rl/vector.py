@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -64,16 +65,25 @@ class SwitchVectorEnv(VectorEnv[Described, NDArray[Any], NDArray[Any]]):
         self.single_action_space = one.action_space
         self.observation_space = batch_space(one.observation_space, num_envs)
         self.action_space = batch_space(one.action_space, num_envs)
+        self._randoms: dict[int, np.random.Generator] = {}
         self._cohorts: list[_Cohort] = []
         self._ended = np.zeros(num_envs, np.bool_)
+
+    def _traffic_seed(self, row: int, seed: int | None) -> int:
+        """A copy that was once given a seed plays the episodes of a lone environment with it."""
+        if seed is None:
+            return int(self._randoms.get(row, self.np_random).integers(2**62))
+        self._randoms[row] = seeding.np_random(seed)[0]
+        return seed
 
     def _restart(self, mask: Flags, seeds: Sequence[int | None] | None = None) -> None:
         for cohort in self._cohorts:
             cohort.kept &= ~mask[cohort.rows]
         self._cohorts = [cohort for cohort in self._cohorts if cohort.kept.any()]
         if len(rows := np.flatnonzero(mask)):
-            given = (seeds[row] if seeds else None for row in rows.tolist())
-            drawn = [int(self.np_random.integers(2**62)) if one is None else one for one in given]
+            drawn = [
+                self._traffic_seed(row, seeds[row] if seeds else None) for row in rows.tolist()
+            ]
             self._cohorts.append(_Cohort(self.scenario, self._polls, rows, drawn))
         self._ended = self._ended & ~mask
 
