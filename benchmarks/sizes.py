@@ -62,7 +62,7 @@ COMMANDS: list[Case] = [
     ("reviews, office hours", _REVIEWS, lambda n: f"sla plan {operator(n, office_hours=True)}"),
     ("operators", [2, 5, 50], lambda n: f"sla plan {chain(n)}"),
     ("periods", [10**4, 10**6, 10**7], lambda n: f"sla simulate {operator(720)} --periods {n}"),
-    ("rows", [100, 10**5, 10**6], lambda n: f"sla fit {inputs.log(n)}"),
+    ("rows", [100, 10**5, 10**6], lambda n: f"sla fit {inputs.log(n)} --shape incidents"),
     ("rows", [20, 200, 2000], lambda n: f"sla advise {logged(n)} {_AT}"),
     ("years", [1, 3, 30], lambda n: f"sla backtest {logged(50 * n, n)}"),
     ("SLOs, no state", [1, 10, 100], lambda n: f"sla check {_slos(n)}"),
