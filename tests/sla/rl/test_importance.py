@@ -105,7 +105,9 @@ def test_the_tail_bound_is_a_little_above_the_poisson_probability():
 
 @pytest.mark.parametrize(("fee", "seen"), [(10**9, [43.2]), (10**4, []), (10, [])])
 def test_a_threshold_that_no_sampled_period_passes_is_seen_if_it_matters(fee, seen):
-    assert SingleProblem(four_outages(fee).model).scales.thresholds == pytest.approx(seen)
+    problem = SingleProblem(four_outages(fee).model)
+    assert problem.default_scales.thresholds == pytest.approx(seen)
+    assert not len(problem.scales.thresholds)  # as in the first release, whose checkpoints resume
 
 
 @pytest.mark.slow

@@ -100,6 +100,13 @@ def test_a_checkpoint_of_the_first_release_resumes():
     assert trained.algorithms["q"].regret < 0.1 and trained.algorithms["dqn"].steps >= 300_000
 
 
+def test_a_checkpoint_of_the_first_release_resumes_for_hourly_reviews_and_many_outages():
+    stored = Path(__file__).parents[2] / "stored" / "sla-checkpoint-hourly-v1.safetensors"
+    case = sla.load(Path(__file__).parents[1] / "cases" / "short-outages.yaml")
+    trained = sla.train(case, checkpoint=stored, resume=True, points=1)
+    assert trained.algorithm == "ppo" and len(trained.curve) > 1 and trained.steps >= 200_000
+
+
 def test_several_seeds_give_the_median_an_interval_and_each_curve(cli, tmp_path):
     command = "sla", "train", STARTER, "--steps", 50_000
     alone = [cli(*command, "--seed", seed, "--json").json["regret"] for seed in (4, 5, 6)]

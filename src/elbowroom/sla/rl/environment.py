@@ -132,7 +132,7 @@ class _OneOperator(Environment):
         repairs = (mode.repair.mean_minutes for mode in model.operator.modes)
         self._unit_minutes = model.penalty.budget_minutes or max(repairs) or 1.0
         self._shares = model.times / model.period_minutes
-        self._features = network_features(model, self._problem.scales) if features else None
+        self._features = network_features(model, self._problem.default_scales) if features else None
         options = REAL_PERIODS
         if training:
             options = training_options(model, self._problem.scales, "ppo")

@@ -236,6 +236,11 @@ class SingleProblem(LearningProblem):
                 return even
         return self._rare_scales if settings.importance_sampling else self.scales
 
+    @property
+    def default_scales(self) -> ScenarioScales:
+        """Those on which our networks train, unless their settings are changed."""
+        return self._rare_scales if self.scales.has_rare_events else self.scales
+
     def defaults(self, algorithm: str) -> LearnerSettings:
         rare = self.scales.has_rare_events
         settings = _DEFAULTS[algorithm].changed({"importance_sampling": rare})

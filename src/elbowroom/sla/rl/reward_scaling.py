@@ -120,7 +120,8 @@ def measure_scales(
         np.ptp([m.cost_per_minute for m in each.modes]) for each in model.operators
     )
     usual = float(max(costs.mean(axis=1).min(), 0.1 * spread)) or 1.0
-    remote = _remote_thresholds(model, downtimes, usual)
+    costly = _remote_thresholds(model, downtimes, usual)
+    remote = costly[:0] if proposal is None else costly  # only oversampled outages reach them
     passed = thresholds[(thresholds < downtimes.max()) | (thresholds <= remote.max(initial=-1))]
     is_predictable = failures > _MANY_OUTAGES and len(passed) > 0 and not even_cells
     edges = _cells(passed, remote, downtimes, is_predictable)
@@ -133,7 +134,7 @@ def measure_scales(
         cost_scale=usual * min(stretch, 16),
         small_cost=float(spread * (0.02 if is_predictable else 0.1)) or usual,
         effort=min(stretch**0.5, 4),
-        has_rare_events=failures < 1 or stretch > _RARE_STRETCH or len(remote) > 0,
+        has_rare_events=failures < 1 or stretch > _RARE_STRETCH or len(costly) > 0,
         is_predictable=is_predictable,
         least_downtime_minutes=float(downtimes.mean(axis=1).min()),
         outage_minutes=float(downtimes.mean(axis=1).max()) / failures,

@@ -145,6 +145,7 @@ def _fingerprint(scenario: Scenario, selfish_terms: str | None = None) -> dict[s
     """Identify a scenario wherever its file is, and however its logs have grown."""
     logs = {"operators": {"__all__": {"history"}}}
     terms = scenario.model_dump(mode="json", exclude_defaults=True, exclude=logs, context=BARE)
+    terms["review"] = scenario.review  # it had no default in the first release
     made_for = {"scenario": hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()}
     return made_for | ({"selfish": selfish_terms} if selfish_terms else {})
 
