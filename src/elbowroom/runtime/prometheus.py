@@ -175,7 +175,8 @@ class Prometheus:
         A long range is asked for in parts. A selector repeats a series' last sample for five
         minutes, or since Prometheus 2.43 for `lookback_seconds`.
         """
-        form: dict[str, Any] = {"query": expression, "step": step_seconds}
+        # For the sake of its cache, VictoriaMetrics would move the times and miss late samples.
+        form: dict[str, Any] = {"query": expression, "step": step_seconds, "nocache": 1}
         if lookback_seconds:
             form["lookback_delta"] = lookback_seconds
         parts = defaultdict(list)
@@ -245,7 +246,9 @@ class Prometheus:
     def _quote(self, words: object) -> str:
         """Return the server's words as one short line, without our token."""
         text = str(words).replace(self._token, "***") if self._token else str(words)
-        return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text[:2000]).split())[:300]
+        if len(text) > 300:  # VictoriaMetrics repeats the query before it gives the reason
+            text = f"{text[:95]} ... {text[-200:]}"
+        return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
     def _read(self, reply: httpx.Response, body: bytearray) -> list[Series]:
         try:

@@ -15,7 +15,7 @@ from elbowroom.sla.live.timeline import DAY
 RECENT_SECONDS = 600
 """A series with no sample in this time is gone."""
 
-_MATCHER = re.compile(rf"([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*({STRING})")
+_MATCHER = re.compile(rf"([a-zA-Z_][\w.]*)\s*(=~|!~|!=|=)\s*({STRING})")
 _GRPC_ERRORS = (
     "Canceled Unknown InvalidArgument DeadlineExceeded NotFound AlreadyExists PermissionDenied "
     "ResourceExhausted FailedPrecondition Aborted OutOfRange Unimplemented Internal Unavailable "

@@ -2,6 +2,7 @@
 
 A range of five minutes smears an outage over five more, and one shorter than two scrapes gives
 nothing. A range of one step plus one scrape interval holds samples that span exactly the step.
+VictoriaMetrics adds the sample before a range by itself, so there the range is the step.
 """
 
 import functools
@@ -13,10 +14,12 @@ from typing import NamedTuple
 from elbowroom.sla.sli import WINDOW, Indicator
 
 BATCH_LABEL = "elbowroom_query"
+REACHES_BACK = "rate(vector(time())[59s:1m])"
+"""At a whole minute this range holds one sample, which is a rate only with the sample before."""
 
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _MATCHERS = rf"""\{{(?:{STRING}|[^{{}}"'`])*\}}"""
-SELECTOR = rf"(?:[a-zA-Z_:][\w:]*(?:\s*{_MATCHERS})?|{_MATCHERS})"
+SELECTOR = rf"(?:[a-zA-Z_:][\w:.]*(?:\s*{_MATCHERS})?|{_MATCHERS})"
 # Strings and comments are matched too, so that nothing inside them is taken for a call.
 _RANGE_CALL = re.compile(
     rf"{STRING}|#.*|\b(?P<function>\w+)\s*\(\s*(?P<selector>{SELECTOR})\s*"
@@ -42,6 +45,13 @@ class Window(NamedTuple):
 
     seconds: float
     span_seconds: float
+    reaches_back: bool = False
+    """Whether the server's `rate` starts at the sample before its range."""
+
+    @property
+    def range_seconds(self) -> float:
+        """The length that is written in a query."""
+        return self.span_seconds if self.reaches_back else self.seconds
 
 
 def _range(seconds: float) -> str:
@@ -138,7 +148,7 @@ class Source(NamedTuple):
         ]
         return f"min({' or '.join(counts)})" if counts else None
 
-    def window(self, span_seconds: float, scrape_seconds: float) -> Window:
+    def window(self, span_seconds: float, scrape_seconds: float, reaches_back: bool) -> Window:
         """Return the range that measures a span of time."""
         for number, unit in _SUBQUERY.findall(" ".join(self.queries)):
             scrape_seconds = max(scrape_seconds, int(number) * 60 ** "smh".index(unit))
@@ -146,14 +156,14 @@ class Source(NamedTuple):
             re.search(r"(rate|increase|delta)\s*\(", query) for query in self.queries
         )
         span = max(span_seconds, scrape_seconds)
-        return Window(span + (scrape_seconds if needs_two_samples else 0), span)
+        return Window(span + (scrape_seconds if needs_two_samples else 0), span, reaches_back)
 
     def per_second(self, window: Window) -> float:
         """Return the factor that makes a count over a range independent of the range's length."""
         counts = (
             self.total and WINDOW.search(self.total) and not re.search(r"rate\s*\(", self.total)
         )
-        return 1 / window.seconds if counts else 1.0
+        return 1 / window.range_seconds if counts else 1.0
 
     def expressions(self, window: Window, births: bool = False, wide: bool = False) -> list[str]:
         """Return the PromQL of each query.
@@ -161,10 +171,10 @@ class Source(NamedTuple):
         With `births` the first events of a new series count. A `wide` range may hold a reset.
         """
         if not self.is_templated:
-            return [_fresh(query, window.span_seconds) for query in self.queries]
+            return [_fresh(each, window.span_seconds, not self.total) for each in self.queries]
         siblings = _counters(*self.queries) if births else []
         return [
-            _exact(query, window, (*siblings,), wide if number == 0 else None)
+            _exact(query, window, (*siblings,), wide if self.form == "good" or not number else None)
             for number, query in enumerate(self.queries)
         ]
 
@@ -191,8 +201,10 @@ def scrape_seconds(samples_in_probe: float) -> int:
     return next((each for each in _USUAL_SCRAPE_SECONDS if each >= least), _PROBE_SECONDS)
 
 
-def _fresh(query: str, step_seconds: float) -> str:
+def _fresh(query: str, step_seconds: float, is_share: bool) -> str:
     """Stop a selector from repeating its last sample for five minutes, which would hide a gap."""
+    if selectors_in(query) == [query]:  # of which `timestamp` is very slow
+        return f"{'avg' if is_share else 'last'}_over_time({query}[{_range(step_seconds)}])"
     return f"({query}\n) and (time() - timestamp({query}\n) < {step_seconds:g})"
 
 
@@ -221,23 +233,30 @@ def _exact(query: str, window: Window, siblings: tuple[str, ...], wide: bool | N
 
     `rate` extrapolates to the edges of its range, but never to below zero, and so loses up to half
     of a counter's first errors. `delta` has no such rule, and is right unless the counter was
-    reset. A total loses too little to matter, and there `wide` is None.
+    reset. A total loses too little to matter, and there `wide` is None, unless good events are
+    taken from it: then both must lose the same.
+
+    A server that reaches back does not extrapolate. Its `delta` and `increase` guess at what came
+    before a series or a gap, so only its `rate` is used.
     """
+    seconds = window.range_seconds - 0.001
 
     def replace(call: re.Match[str]) -> str:
         if not _is_counter(call):
             return call[0]
-        choices, per = [call[0]], window.seconds - 0.001 if call["function"] == "rate" else 1
-        if wide is not None:
+        choices, per = [call[0]], seconds if call["function"] == "rate" else 1
+        if window.reaches_back and call["function"] == "increase":
+            choices = [f"(rate({call['selector']}[{call['range']}]) * {seconds:.3f})"]
+        elif wide is not None and not window.reaches_back:
             delta = f"delta({call['selector']}[{call['range']}]) / {per:.3f}"
             choices.insert(0, f"{delta} >= {call[0] if wide else 0}")
         if siblings:
-            scale = (window.seconds - 0.001) / window.span_seconds / per
+            scale = seconds / window.span_seconds / per
             choices.insert(0, f"{_first_events(call['selector'], window, siblings)} * {scale!r}")
-        return f"({' or '.join(choices)})" if choices[1:] else call[0]
+        return f"({' or '.join(choices)})" if choices[1:] else choices[0]
 
     query = _RANGE_CALL.sub(replace, query) if _counters(query) else query
-    return WINDOW.sub(_range(window.seconds), query)
+    return WINDOW.sub(_range(window.range_seconds), query)
 
 
 def batch(expressions: Sequence[str]) -> str:

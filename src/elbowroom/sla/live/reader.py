@@ -30,10 +30,12 @@ class Reader:
     def __init__(self, server: Prometheus, store: Store) -> None:
         self._server, self._store, self._step = server, store, store.step_seconds
         self._scrapes: dict[Source, float] = {}
+        self._reaches_back: bool | None = None
         self._last_samples: dict[Source, dict[Group, int]] = defaultdict(dict)
 
     def _window(self, source: Source, steps: int = 1) -> Window:
-        return source.window(steps * self._step, self._scrapes.get(source, self._step))
+        scrape = self._scrapes.get(source, self._step)
+        return source.window(steps * self._step, scrape, bool(self._reaches_back))
 
     def characters(self, source: Source) -> int:
         """Return how much a source adds to the length of a query for many."""
@@ -41,7 +43,10 @@ class Reader:
         return max(len(promql.batch(each)) for each in queries) + 10
 
     def probe(self, source: Source, first: int, at: int) -> None:
-        """Learn the scrape interval of the source's slowest series."""
+        """Learn the scrape interval of the source's slowest series, and how the server counts."""
+        if self._reaches_back is None and source.is_templated:
+            minute = (at // 60 - 60) * 60  # VictoriaMetrics would move a time that is near to now
+            self._reaches_back = bool(self._server.query(promql.REACHES_BACK, minute))
         if expression := source.probe():
             apart = max((at - first) // _PROBES, 1)
             with suppress(QueryError):  # the query itself gives the better message
@@ -182,8 +187,9 @@ class Reader:
             window = self._window(source, steps + 2)
             with suppress(QueryError):  # so wide a range may hold too many samples
                 queries = source.expressions(window, births=True, wide=True)
-                answers = [self._server.query(each, end) for each in queries]
-                piece = piece_of(source, answers, range(end, end + 1), source.per_second(window))
+                instant = range(end, end + 1, self._step)
+                answers = [self._ask(each, instant, None) for each in queries]
+                piece = piece_of(source, answers, instant, source.per_second(window))
                 for key, edges in gaps[low, stop].items():
                     means = piece.whole if (own := keys[key]) is None else piece.groups.get(own)
                     if means is None:
