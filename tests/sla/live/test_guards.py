@@ -43,3 +43,20 @@ def test_only_a_guard_around_the_whole_total_is_taken_out(total, bare):
 def test_only_a_plain_ratio_of_events_is_taken_apart(ratio, keys):
     found = unguarded(Sli(error_ratio=ratio))
     assert {key: getattr(found, key) for key in found.form} == (keys or {"error_ratio": ratio})
+
+
+@pytest.mark.parametrize(
+    ("errors", "good"),
+    [
+        (f"({B.replace(' ', '')}\n- {A}) or vector(0)", A),
+        (f"clamp_min({B} - {A}, 0)", A),
+        (f"clamp_min({B} - {A}, 1)", None),
+        (f"{A} - {B}", None),
+        (f"{B} - {A} - {A}", None),
+        (f"{B} - ignoring (le) {A}", None),
+        (f"{B} - 1", None),
+    ],
+)
+def test_only_the_total_less_some_events_is_read_as_those(errors, good):
+    found = unguarded(Sli(errors=errors, total=OR_ZERO))
+    assert (found.good, found.errors) == (good, None if good else errors)

@@ -131,7 +131,7 @@ SLICED = [{"target": 0.99, "timeSliceTarget": 0.95, "timeSliceWindow": "5m"}]
         ),
         (
             pyrra({"latency": {"success": {"metric": 'a{le="1"}'}, "total": {"metric": "all"}}}),
-            {"good": rate('a{le=~"1([.]0)?"}'), "total": rate("all")},
+            {"good": rate('a{le="1"}'), "total": rate("all")},
             "requests",
         ),
         (
@@ -246,3 +246,17 @@ def test_a_file_that_has_lost_its_slos_is_not_passed_over(folder, text):
     (folder / "lost.yaml").write_text(text)
     [refusal] = sla.import_slos(folder).refused
     assert "lost.yaml" in refusal
+
+
+def test_an_slo_inside_another_document_is_not_passed_over(tmp_path):
+    slo = pyrra({"bool_gauge": {"metric": "probe"}})
+    documents = {
+        "template": {"kind": "Template", "objects": [slo]},
+        "map": {"kind": "ConfigMap", "data": {"slo.yaml": yaml.safe_dump(slo)}},
+        "other": {"kind": "ConfigMap", "data": {"app.yaml": "kind: Settings"}},
+    }
+    for name, document in documents.items():
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(document))
+    imported = sla.import_slos(tmp_path)
+    [refusal] = imported.refused
+    assert len(imported.slos) == 1 and '"slo.yaml" holds an SLO as text' in refusal

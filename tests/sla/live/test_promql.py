@@ -1,6 +1,7 @@
 import pytest
 
-from elbowroom.sla.live.promql import selectors_in
+from elbowroom.sla.live.promql import Source, selectors_in
+from elbowroom.sla.sli import Indicator
 
 
 @pytest.mark.parametrize(
@@ -17,3 +18,20 @@ from elbowroom.sla.live.promql import selectors_in
 )
 def test_only_selectors_are_taken_for_selectors(query, selectors):
     assert selectors_in(query) == selectors
+
+
+@pytest.mark.parametrize(
+    ("errors", "is_replaced"),
+    [
+        ("sum by (x) (increase(a[1h])) or on() vector(0)", True),
+        ("sum(count_over_time(a[1h]) - sum_over_time(a[1h]))", True),
+        ("sum(increase(a[1d]))", False),
+        ("sum(increase(a[1h])) / 3600", False),
+        ("round(increase(a[1h]))", False),
+        ("sum(increase(a[1h]) > 10)", False),
+    ],
+)
+def test_a_count_keeps_its_range_if_the_ratio_depends_on_it(errors, is_replaced):
+    queries = errors, "sum(increase(b[1h]))"
+    expected = tuple(x.replace("1h", "{{.window}}") for x in queries) if is_replaced else queries
+    assert Source.of(Indicator(errors=errors, total=queries[1])).queries == expected

@@ -26,6 +26,10 @@ _KINDS = {
         *("AlertPolicy", "AlertCondition", "AlertNotificationTarget"),
     ),
 }
+_SLO_AS_TEXT = re.compile(
+    r"""(?m)^\s*(kind:\s*(ServiceLevelObjective|PrometheusServiceLevel|SLO)\b|"""
+    r"""version:\s*["']?prometheus/v1)"""
+)
 
 
 def _sloth(spec: Node, slo: Node) -> Objective:
@@ -52,11 +56,6 @@ def _sloth(spec: Node, slo: Node) -> Objective:
     return replace(objective, sli={key: each.text() for key, each in queries.items()}, notes=notes)
 
 
-def _either_spelling(selector: str) -> str:
-    """Match a bucket such as le="1", which Prometheus 3 stores as le="1.0", under both names."""
-    return re.sub(r'\ble\s*=\s*"(\d+)(?:\.0)?"', r'le=~"\1([.]0)?"', selector)
-
-
 def _pyrra_sli(indicator: Node) -> tuple[dict[str, Any], Node]:
     """Return the queries, and the kind of indicator that gave them."""
     if (kind := indicator.get("ratio")).value:
@@ -64,7 +63,7 @@ def _pyrra_sli(indicator: Node) -> tuple[dict[str, Any], Node]:
         return {"errors": errors, "total": total}, kind
     if (kind := indicator.get("latency")).value:
         good, total = (rate_of(kind.get(key, "metric").text()) for key in ("success", "total"))
-        return {"good": _either_spelling(good), "total": total}, kind
+        return {"good": good, "total": total}, kind
     if (kind := indicator.get("latencyNative")).value:
         histogram = rate_of(kind.get("total", "metric").text())
         total, limit = f"histogram_count({histogram})", units.seconds(kind.get("latency").text())
@@ -101,8 +100,9 @@ def _is_plain_sloth(document: Node) -> bool:
 
 
 def flattened(document: Node) -> Iterator[Node]:
-    """Yield a document, or the documents in it if it is a list."""
+    """Yield a document, or the documents in it if it is a list or a template of OpenShift."""
     listed = document.get("items") if document.kind.endswith("list") else document
+    listed = document.get("objects") if document.kind == "template" else listed
     if isinstance(listed.value, list):
         for item in listed.items() if listed.value else ():
             yield from flattened(item)
@@ -121,7 +121,13 @@ def objectives_of(document: Node, catalogue: Catalogue) -> Iterator[Objective | 
             )
         if kind == "slo" and version.startswith("openslo.com/v2"):
             raise document.get("apiVersion").error("OpenSLO v2 is not read; write it as openslo/v1")
-        if kind == "slo":
+        if kind == "configmap":
+            for name, text in document.get("data").labels().items():
+                if _SLO_AS_TEXT.search(text):
+                    raise document.get("data").error(
+                        f'"{name}" holds an SLO as text, which is not read; save it as a file'
+                    )
+        elif kind == "slo":
             yield from openslo_objectives(document, catalogue)
         elif kind == "servicelevelobjective":
             yield _pyrra(document)

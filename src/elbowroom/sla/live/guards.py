@@ -1,7 +1,8 @@
-"""Taking the guards against a division by zero out of an SLI's queries.
+"""Taking out of an SLI's queries the arithmetic that goes wrong while a series is absent.
 
 For Sloth, people write `(TOTAL > 0) or vector(1)` or `(ERRORS / TOTAL) or vector(0)`. Such a
 constant would pass for healthy traffic while the service is gone, and we divide safely ourselves.
+They also write `TOTAL - GOOD` for the errors, which gives nothing when no event is good.
 """
 
 import re
@@ -65,21 +66,42 @@ def quotient(query: str, default: float = 0.0) -> tuple[str, str] | None:
     return sides[0], _total(sides[1], has_default)
 
 
+def _subtrahend(query: str, total: str) -> str | None:
+    """Return `B` of a query `total - B`."""
+    query = _bare(query, 0.0)[0]
+    floor = re.fullmatch(r"(?s)clamp_min\s*\((.*),\s*0\s*\)", query)
+    if floor and not _OPERATOR.search(_outline(query)):
+        query = _bare(floor[1], 0.0)[0]
+    operators = list(_OPERATOR.finditer(_outline(query)))
+    if [each[0] for each in operators] != ["-"]:
+        return None
+    left, right = query[: operators[0].start()], query[operators[0].end() :].strip()
+    wholes = {re.sub(rf"({STRING})|\s", r"\1", _bare(each, 0.0)[0]) for each in (left, total)}
+    return right if len(wholes) == 1 and selectors_in(right) else None
+
+
+def _events(key: str, query: str, total: str) -> dict[str, str | None]:
+    if subtrahend := _subtrahend(query, total):
+        key, query = "good" if key == "errors" else "errors", subtrahend
+    return {"error_ratio": None, "errors": None, "good": None, key: query, "total": total}
+
+
 def _changes(indicator: Indicator) -> dict[str, str | None]:
     if indicator.total:
-        return {"total": _total(indicator.total)}
+        key = indicator.form[0]
+        return _events(key, getattr(indicator, key), _total(indicator.total))
     if not indicator.error_ratio:
         return {}
     if sides := quotient(indicator.error_ratio):
-        return {"error_ratio": None, "errors": sides[0], "total": sides[1]}
+        return _events("errors", *sides)
     ratio, has_default = _bare(indicator.error_ratio, 0.0)
-    good = re.fullmatch(r"1\s*-([^-+<>=]*)", outline := _outline(ratio))
+    good = re.fullmatch(r"1(?:\.0*)?\s*-([^-+<>=]*)", outline := _outline(ratio))
     if good and not _DEFAULT.fullmatch(outline) and (sides := quotient(ratio[good.start(1) :], 1)):
-        return {"error_ratio": None, "good": sides[0], "total": _total(sides[1], has_default)}
+        return _events("good", sides[0], _total(sides[1], has_default))
     return {}
 
 
 def unguarded(sli: Sli) -> Sli:
-    """Return an SLI without guards, in which each ratio of events is taken apart."""
+    """Return an SLI without guards, in which each ratio or difference is taken apart."""
     parts = tuple(part.model_copy(update=_changes(part)) for part in sli.parts)
     return sli.model_copy(update={**_changes(sli), "parts": parts})

@@ -31,6 +31,8 @@ _SUBQUERY = re.compile(rf"{WINDOW.pattern}\s*:\s*(\d+)([smh])\s*\]")
 _USUAL_SCRAPE_SECONDS = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300)
 _PROBE_SECONDS = 600
 _BARE_SUM = re.compile(rf"{STRING}|(?P<sum>\b(?i:sum)\s*\()")
+_COUNTING = ("increase", "count_over_time", "sum_over_time")
+_ADDING = re.compile(r"(?i)\b(?:by|without)\s*\([^)]*\)|\b(?:sum|or|on)\b|vector\(0\)|[-+()\s]")
 # All else that looks like a name comes first: labels, durations, functions and keywords.
 _ANY_SELECTOR = re.compile(
     rf"(?i){STRING}|#.*|\[[^\]]*\]|\d[\w.]*|(?:\w+\s+)?\b(?:by|without)\s*\([^)]*\)"
@@ -59,20 +61,43 @@ def _range(seconds: float) -> str:
     return f"{round(seconds * 1000) - 1}ms"
 
 
-def _templated(query: str) -> str:
-    """Put the placeholder in place of the fixed range of each `rate`."""
+def _templated(queries: list[str]) -> list[str]:
+    """Put the placeholder in place of each fixed range whose length does not change the ratio.
+
+    That is so for a `rate`, and for counts over one range that are only added up. An `irate`
+    would see only the last scrape of each step.
+    """
+    text = "\n".join(queries)
+    calls = [call for call in _RANGE_CALL.finditer(text) if call["function"]]
+    are_sums = (
+        all(call["function"] in _COUNTING for call in calls)
+        and len({call["range"] for call in calls}) == 1
+        and not _ADDING.sub("", _RANGE_CALL.sub("", text))
+    )
 
     def replace(call: re.Match[str]) -> str:
-        return (
-            f"rate({call['selector']}[{{{{.window}}}}])" if call["function"] == "rate" else call[0]
-        )
+        is_rate = call["function"] in ("rate", "irate")
+        function = "rate" if is_rate else call["function"]
+        if not (is_rate or (are_sums and function)):
+            return call[0]
+        return f"{function}({call['selector']}[{{{{.window}}}}])"
 
-    return _RANGE_CALL.sub(replace, query)
+    return [_RANGE_CALL.sub(replace, query) for query in queries]
+
+
+def _either_spelling(query: str) -> str:
+    """Match a bucket such as le="1", which Prometheus 3 stores as le="1.0", under both names."""
+    return re.sub(r'\ble\s*=\s*"(\d+)(?:\.0)?"', r'le=~"\1([.]0)?"', query)
+
+
+def selector_matches(query: str) -> list[re.Match[str]]:
+    """Return each place at which a query selects series."""
+    return [each for each in _ANY_SELECTOR.finditer(query) if each["selector"]]
 
 
 def selectors_in(query: str) -> list[str]:
     """Return the selectors of all the series that a query reads."""
-    return sorted({each["selector"] for each in _ANY_SELECTOR.finditer(query)} - {None})
+    return sorted({each[0] for each in selector_matches(query)})
 
 
 def _is_counter(call: re.Match[str]) -> bool:
@@ -104,10 +129,11 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, indicator: Indicator, group_by: tuple[str, ...] = ()) -> "Source":
         """Return the source of an SLI."""
-        queries = [_IN_A_NAME.sub("5m", getattr(indicator, key)) for key in indicator.form]
+        written = (getattr(indicator, key) for key in indicator.form)
+        queries = [_either_spelling(_IN_A_NAME.sub("5m", query)) for query in written]
         # A comparison's outcome depends on the range, so there the user's range is kept.
         if indicator.total and not any(re.search(r"\bbool\b", query) for query in queries):
-            queries = [_templated(query) for query in queries]
+            queries = _templated(queries)
         if group_by:
             queries = [_summed_by(query, group_by) for query in queries]
         return cls(indicator.form[0], *queries)

@@ -47,7 +47,7 @@ def _event_rows(source: Source, answers: Sequence[list[Series]], times: range) -
     return np.maximum(rows, 0)
 
 
-def _share_rows(found: list[Series], times: range) -> Floats:
+def _share_rows(source: Source, found: list[Series], times: range) -> Floats:
     values = _column(found, times, np.inf)
     fit, numbers = np.abs(values - 0.5) <= 0.6, np.isfinite(values)  # rate() can overshoot a little
     if fit.sum() < numbers.sum() / 2:
@@ -56,6 +56,8 @@ def _share_rows(found: list[Series], times: range) -> Floats:
             "up and 0 for down, or a ratio of errors from 0 to 1"
         )
     rows = np.full((len(values), 2), np.nan)
+    if source.form == "error_ratio":  # an outage in per cent, say, which must not pass for a gap
+        rows[values > 1] = 1
     rows[fit, 0], rows[fit, 1], rows[np.isinf(values)] = values[fit], 1, 0
     return rows
 
@@ -85,15 +87,15 @@ def piece_of(source: Source, answers: Sequence[list[Series]], times: range, fact
                 f"the query gives {len(answers[0])} series; narrow it to one by its labels, "
                 "or combine them with min(), max() or avg()"
             )
-        return Piece(times.start, _share_rows(answers[0], times), {})
+        return Piece(times.start, _share_rows(source, answers[0], times), {})
     labelled: dict[Group, list[Series]] = {}
     for series in answers[-1]:
         if (labels := _labels(series)) or not source.has_default or (series.values > 0).any():
             labelled.setdefault(labels, []).append(series)
     groups.check_count(len(labelled))
     if not source.total:
-        shares = {group: _share_rows(own, times) for group, own in labelled.items()}
-        whole = np.fmax.reduce([*shares.values()] or [_share_rows(answers[0], times)])
+        shares = {group: _share_rows(source, own, times) for group, own in labelled.items()}
+        whole = np.fmax.reduce([*shares.values()] or [_share_rows(source, answers[0], times)])
         return Piece(times.start, whole, shares)
     whole = _event_rows(source, answers, times) * factor
     if len(labelled) <= 1:
