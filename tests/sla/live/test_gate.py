@@ -58,6 +58,15 @@ def server(program, free_port, tmp_path_factory):
         | responses('job="added",instance="b"', {200: (2000, left < 60), 500: (1, left < 60)})
         | responses('job="renamed"', {200: (2000, left > 30), 500: (1, left > 30)})
         | responses('job="renamed"', {200: (2000, left < 32)}, "status")
+        | responses('job="mixed"', {200: (2000, ...), 429: (1, ...), 503: (5, ...)})
+        | responses('job="routes",path="/up"', {200: (2000, ...)})
+        | responses('job="routes",path="/down"', {500: (20, ...)})
+        | responses('job="upgraded"', {"+Inf": (2000, ...), 1: (1999, left > 600)}, "le")
+        | responses('job="upgraded"', {"1.0": (1999, left <= 601)}, "le")
+        | responses('job="moved"', {200: (2000, left > 299)})
+        | counters('job="moved"', 2000, 1, kept=left < 300)
+        | counters('job="grown",path="/old"', 2000, 1)
+        | counters('job="grown",path="/new"', 2000, 1, kept=left < 300)
         | responses('job="words"', {"done": (2000, ...)}, "result")
         | responses('job="grpc"', {"OK": (2000, ...)}, "grpc_code")
         | counters(f'job="shop",path="{ODD}"', 2000, 1)
@@ -90,6 +99,15 @@ def server(program, free_port, tmp_path_factory):
     errors, times = np.clip(fast - 10 * DAY - 1, 0, 3) * 100, MONDAY + 15 * fast + 4
     series['http_total{job="fast",code="200"}'] = times, 500 * fast
     series['http_total{job="fast",code="500"}'] = times[errors > 0], errors[errors > 0]
+    series['probe{job="fast"}'] = times, 1 * (fast % 400 != 1)
+    for job in ("moved", "grown"):
+        series[f'up{{job="{job}"}}'] = MONDAY + 60 * CLOCK + 50, np.ones(len(CLOCK))
+    for pod in range(6):  # each lives for twelve hours, and has events by its first scrape
+        own = np.arange(1440 * pod, 1440 * (pod + 1))
+        series[f'all_total{{job="pods",pod="{pod}"}}'] = (
+            MONDAY + 30 * own + 7,
+            300 * (own % 1440 + 1),
+        )
     backfill(program("promtool"), folder := tmp_path_factory.mktemp("prometheus"), series)
     with Server(program("prometheus"), folder, free_port()) as running:
         yield running
@@ -252,6 +270,10 @@ def test_an_old_counter_that_is_new_to_prometheus_is_no_burst(check, job):
         (coded("healthy", 'code=~"5xx"'), "only values such as 200, 404"),
         (coded("healthy", 'code="500",job="helthy"'), "`job` has only values such as healthy"),
         (coded("words", 'result="failed"'), "only values such as done"),
+        (coded("mixed", 'code=~"5xx|429"'), '"5xx" matches no value of `code`'),
+        (coded("grpc", 'grpc_code=~"(Internal|Unavailible)"'), 'is close to "Unavailable"'),
+        (coded("healthy", 'code=~"5..|5xx|0|error"'), None),
+        (coded("grpc", 'grpc_code=~"unavailable|Unavailable"'), None),
         (coded("renamed"), "no longer has the label `code`"),
         (
             coded("healthy", tail=' + sum(rate(http_total{job="healthy",code="404"}[5m]))'),
@@ -263,6 +285,79 @@ def test_no_errors_pass_only_if_the_query_could_show_some(check, document, reaso
     [verdict] = check(document)
     assert verdict.passes == (not reason) and (reason or "") in verdict.reason
     assert not reason or check(document, trust=verdict.service)[0].passes
+
+
+def good(job, matcher):
+    document = coded(job, matcher)
+    document["sli"]["good"] = document["sli"].pop("errors")
+    return document
+
+
+@pytest.mark.parametrize(
+    ("matcher", "reason"),
+    [
+        ('code!~"5.."', None),
+        ('code=~"2..|3..|4.."', None),
+        ('status!~"5.."', "has no label `status`"),
+        ('code!="5xx"', "only values such as 200, 404"),
+        ('code!~"429|5xx"', '"5xx" matches no value'),
+        ('code="2xx"', "good events would not show"),
+    ],
+)
+def test_good_events_pass_only_if_the_query_could_leave_some_out(check, matcher, reason):
+    [verdict] = check(good("healthy", matcher))
+    assert verdict.passes == (not reason) and (reason or "") in verdict.reason
+
+
+def test_a_misspelt_branch_stays_in_doubt_while_the_other_shows_errors(watch):
+    assert all(each.unproven for [each] in watch(coded("mixed", 'code=~"5xx|429"'), 2, 1, 0))
+
+
+def test_a_difference_counts_the_groups_that_have_no_good_event(check):
+    sli = good("routes", 'code="200"')["sli"]
+    errors = f"{sli['total']} - {sli['good']}"
+    verdicts = check(scenario("routes", errors=errors, total=sli["total"], group_by=["path"]))
+    assert {each.service: each.budget_remaining_ratio for each in verdicts} == {
+        'routes{path="/down"}': pytest.approx(-999),
+        'routes{path="/up"}': 1,
+    }
+
+
+def test_a_difference_needs_no_series_of_errors(check):
+    document = coded("healthy")
+    document["sli"]["good"] = f"{document['sli']['total']} - {document['sli'].pop('errors')}"
+    [verdict] = check(document)
+    assert verdict.passes and verdict.budget_remaining_ratio == 1
+
+
+@pytest.mark.parametrize("bucket", ["1", "1.0"])
+def test_a_bucket_is_followed_across_an_upgrade_to_prometheus_3(check, bucket):
+    fast, total = (coded("upgraded", f'le="{each}"')["sli"]["errors"] for each in (bucket, "+Inf"))
+    [verdict] = check(scenario("upgraded", errors=f"{total} - {fast}", total=total))
+    assert verdict.budget_remaining_ratio == pytest.approx(0.5, abs=0.001)
+
+
+def test_a_new_pod_adds_no_errors_to_good_events(check):
+    [verdict] = check(scenario("pods", errors=None, good=rate("all", "pods")))
+    assert verdict.budget_remaining_ratio == 1
+
+
+@pytest.mark.parametrize("call", ["increase(SERIES[2d])", "irate(SERIES[{{.window}}])"])
+def test_neither_a_long_range_nor_irate_hides_a_burst(check, call):
+    series = 'http_total{job="fast",code="500"}', 'http_total{job="fast"}'
+    errors, total = (f"sum({call.replace('SERIES', each)})" for each in series)
+    [verdict] = check(scenario("fast", errors=errors, total=total))
+    assert verdict.budget_remaining_ratio == pytest.approx(1 - 300 / 5760, abs=1e-4)
+
+
+def test_every_probe_of_a_step_counts(check):
+    [verdict] = check(scenario("fast", errors=None, total=None, up="probe"))
+    assert verdict.budget_remaining_ratio == pytest.approx(1 - 29 / 4 / 2.88)
+
+
+def test_a_ratio_above_one_is_an_outage_and_no_gap(check):
+    [verdict] = check(as_ratio("burst", "100 * ({errors} or vector(0)) / {total}"))
+    assert verdict.budget_remaining_ratio == pytest.approx(1 - 1 / 2.88)
 
 
 def test_a_ratio_with_a_default_is_checked_too(check):
@@ -353,6 +448,13 @@ def test_a_new_service_is_judged_on_its_life_so_far(check, default):
     assert verdict.budget_remaining_ratio == pytest.approx(0.5, abs=0.005)
 
 
+def test_a_renamed_metric_is_no_new_service_but_a_new_route_is(check):
+    [renamed] = check(scenario("moved"))
+    assert not renamed.passes and "samples cover" in renamed.reason
+    [route] = check(scenario("grown", **{key: rate(x, 'grown",path="/new') for key, x in PAIR}))
+    assert route.passes
+
+
 def test_a_service_is_not_new_if_it_is_back_or_the_server_is_as_new(check):
     for document, at in (scenario("back"), END), (scenario("holiday"), MONDAY - 11 * 86_400):
         [verdict] = check(document, at)
@@ -390,6 +492,14 @@ def test_a_running_watcher_finds_a_new_group(watch):
     ("document", "reason"),
     [
         (scenario("vanished", " or vector(0)"), "traffic has stopped: the last event is 20 min"),
+        (
+            scenario("vanished", **{k: rate(x, "vanished")[:-2] + " offset 1h))" for k, x in PAIR}),
+            "looks 60 min back",
+        ),
+        (
+            scenario("vanished", total="sum_over_time(vector(1)[{{.window}}:])"),
+            "only a default",
+        ),
         (scenario("silent"), "traffic has stopped"),
         (scenario("silent", slice="1min"), "traffic has stopped"),
         (scenario("misspelt", " or vector(0)"), "gives no samples"),

@@ -52,6 +52,8 @@ class _Cursor:
     rests_until: int = 0
     audited_at: int = 0
     doubt: str | None = None
+    misspelling: str | None = None
+    """A doubt that bad events do not lift."""
     began: int = 0
 
 
@@ -112,7 +114,8 @@ class Fetcher:
 
     def doubt(self, source: Source) -> str | None:
         """Say why a source that shows no bad event might show none in an outage either."""
-        return self._cursors[source].doubt
+        cursor = self._cursors[source]
+        return cursor.doubt or cursor.misspelling or audit.lateness(source, self._step)
 
     def began(self, source: Source) -> int:
         """Return when a source's series began, if its service is new in the period; else 0."""
@@ -221,7 +224,7 @@ class Fetcher:
         cursor.polled_to, cursor.caught_up_at, cursor.has_gap = at, at, False
 
     def _beginning(self, source: Source, span: Span, at: int) -> int:
-        """Tell a new service from a short retention: the server scraped others before it began."""
+        """Tell a new service from a short retention, and from a metric that was renamed."""
         rows = self._store.read(source.key, span.history_from, at)
         rows = without_default(rows, self._step) if source.has_default else rows
         began = span.history_from + (int(np.isfinite(rows[:, 1]).argmax()) - 1) * self._step
@@ -229,22 +232,29 @@ class Fetcher:
             return 0
         days = range(began - _UNBORN_SECONDS, began + 1, DAY)
         found = self._server.query_range("count(up)", days[0], days[-1], DAY)
-        return began if found and len(found[0].times) == len(days) else 0
+        if not (found and len(found[0].times) == len(days)):
+            return 0
+        settled = min(began + audit.RECENT_SECONDS, at)
+        return 0 if audit.was_unmeasured(self._server, source, settled) else began
 
     def _audit(self, source: Source, span: Span, at: int) -> None:
-        """Ask now and then whether a time with no bad event is to be believed."""
+        """Ask now and then whether a source would show every bad event."""
         cursor = self._cursors[source]
-        if source.form in ("good", "up") or 0 <= at - cursor.audited_at < _AUDIT_SECONDS:
+        if source.form == "up" or 0 <= at - cursor.audited_at < _AUDIT_SECONDS:
             return
         rows = self._store.read(source.key, at - DAY, at)
         errors, weights = rows[np.flatnonzero(rows[:, 0] > 0).max(initial=0) + 1 :].T
         cursor.doubt, quiet = None, len(errors) * self._step
+        some, total = rows[-max(audit.RECENT_SECONDS // self._step, 1) :].T
+        all_good = bool((total > 0).any() and not (some < total * (1 - 1e-9)).any())
+        seconds = at - span.period_from
         try:
+            cursor.misspelling = audit.misspelling(self._server, source, at, seconds, all_good)
             if quiet >= audit.RECENT_SECONDS and (weights > 0).any():
-                seconds, gives_series = at - span.period_from, bool(np.isfinite(errors).any())
+                gives_series = bool(np.isfinite(errors).any())
                 cursor.doubt = audit.doubt(self._server, source, at, seconds, quiet, gives_series)
                 if not cursor.doubt and weights[-1] > 0:
                     cursor.doubt = audit.invented_traffic(self._server, source, at)
         except QueryError as error:
-            cursor.doubt = f"It shows no bad event, and its query could not be checked: {error}"
+            cursor.doubt = f"Its query could not be checked: {error}"
         cursor.audited_at = at
