@@ -106,11 +106,14 @@ class NetworkFeatures:
 
     calendar: Features | None = None
     """`[review, feature]`, from `calendar_features`."""
-    least_to_come: Floats | None = None
-    """By review, the downtime still to come in the safest mode. If it is given, the margin that
-    this leaves before the next threshold is a feature, on a logarithmic scale."""
+    to_come: Floats | None = None
+    """`[review, mode]`: the downtime still to come, from the safest mode up. If it is given, the
+    margin that each mode leaves before the next threshold is a feature, on a logarithmic scale."""
     outage_minutes: float = 1.0
-    """The unit of that margin."""
+    """The unit of those margins."""
+    marks_no_outage: bool = False
+    """Whether a feature says that there has been no outage. Where outages are rare, that one point
+    holds most of the real periods, and its best mode need not be its neighbours'."""
 
     def features(self, states: DecisionState) -> Features:
         """Return `[period, 1, feature]`."""
@@ -119,15 +122,17 @@ class NetworkFeatures:
         ]
         if self.calendar is not None:
             parts.append(self.calendar[states.review, None])
-        if self.least_to_come is not None:
-            parts.append(self._margins(states, self.least_to_come)[:, None])
+        if self.to_come is not None:
+            parts.append(self._margins(states, self.to_come[states.review])[:, None])
+        if self.marks_no_outage:
+            parts.append((states.downtime_minutes == 0)[:, None, None])
         return np.concatenate(parts, axis=-1, dtype=np.float32) if len(parts) > 1 else parts[0]
 
-    def _margins(self, states: DecisionState, least_to_come: Floats) -> Floats:
+    def _margins(self, states: DecisionState, to_come: Floats) -> Floats:
         band = np.searchsorted(self.thresholds, states.downtime_minutes - TOLERANCE_MINUTES)
-        to_come = least_to_come[states.review]
-        margin = np.append(self.thresholds, 0.0)[band] - states.downtime_minutes - to_come
-        stretched = np.arcsinh(np.column_stack([margin, to_come]) / self.outage_minutes)
+        slack = np.append(self.thresholds, 0.0)[band] - states.downtime_minutes
+        minutes = np.column_stack([slack[:, None] - to_come, to_come[:, 0]])
+        stretched = np.arcsinh(minutes / self.outage_minutes)
         return np.clip(stretched / 5, -1, 1) * (band < len(self.thresholds))[:, None]
 
 

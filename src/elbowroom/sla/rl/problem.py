@@ -65,6 +65,17 @@ _DEFAULTS = {
         PPOSettings(steps=5_000_000, hidden=(32, 32), minibatch=2048, gae_lambda=0.5),
     )
 }
+# Values fall steeply near a threshold, so these learners lean less on their own estimates of them.
+_NEAR_A_THRESHOLD: dict[str, dict[str, Any]] = {
+    "dqn": {
+        "n_step": 4,
+        "final_epsilon": 0.02,
+        "exploration": 0.2,
+        "minibatch": 256,
+        "target_rate": 0.02,
+    },
+    "ppo": {"gae_lambda": 0.9, "minibatch": 1024},
+}
 
 
 class Storable(Protocol):
@@ -155,6 +166,8 @@ def stages_of(reviews: int, count: int, taper: int = 2) -> Integers:
 
 def _stages(model: Model, scales: ScenarioScales, count: int = DECISIONS) -> Integers:
     """Return `stages_of`, cut again wherever time starts or stops counting."""
+    if scales.is_predictable and modes_seen(model) > 1:
+        count *= 2  # a long repeat would hide how often the policy switches at real reviews
     stages = stages_of(model.reviews, count, _FINE_TAPER if scales.is_predictable else 2)
     if (shares := counted_shares(model)) is None:
         return stages
@@ -170,15 +183,13 @@ def network_features(model: Model, scales: ScenarioScales, margins: bool = True)
         scales.thresholds,
         scales.fine_edges,
         calendar_features(model),
+        marks_no_outage=scales.is_oversampled and not scales.is_predictable,
     )
     if not (margins and scales.is_predictable):
         return seen
     left = 1 - model.counted_by(model.times) / model.counted_after(0)
-    return replace(
-        seen,
-        least_to_come=scales.least_downtime_minutes * left,
-        outage_minutes=scales.outage_minutes,
-    )
+    to_come = np.outer(left, scales.downtime_minutes)
+    return replace(seen, to_come=to_come, outage_minutes=scales.outage_minutes)
 
 
 def modes_seen(model: Model) -> int:
@@ -197,7 +208,10 @@ def training_options(model: Model, scales: ScenarioScales, algorithm: str) -> St
         ends = np.searchsorted(stages, stages, side="right")
         most = (ends - np.arange(model.reviews)).astype(np.int32)
     fewest = most if frequent else np.ones(1, np.int32)
-    return StepOptions(fewest, most, EXPLORING_STARTS, np.append(0.0, scales.edges), net_costs=True)
+    # Oversampled outages leave few periods clean for long, so half of the random starts are clean.
+    clean = len(scales.edges) if scales.is_oversampled and not frequent else 1
+    starts = np.append(np.zeros(clean), scales.edges)
+    return StepOptions(fewest, most, EXPLORING_STARTS, starts, net_costs=True)
 
 
 def _has_relative_values(settings: LearnerSettings) -> bool:
@@ -253,12 +267,14 @@ class SingleProblem(LearningProblem):
         elif rare or scales.is_predictable:
             settings = settings.changed({"relative_values": True})
             steps = settings.steps
+        if scales.is_predictable:
+            settings = settings.changed(_NEAR_A_THRESHOLD.get(algorithm, {}))
         if algorithm in ("ppo", "reinforce"):
             # A policy gradient is slow to reach the bands that are seldom visited. It may give up a
-            # choice there too soon, as it may a switch whose gain lies in rare outages.
+            # choice there too soon, as it may one whose worth depends on rare outages.
             many_bands = len(scales.thresholds) > 2
             steps *= 3 if many_bands else 1
-            if many_bands or (rare and self._modes_seen > 1):
+            if many_bands or rare:
                 settings = settings.changed({"log_barrier": _LOG_BARRIER})
         affordable = _MOST_FAILURES * cells[0] / (scales.failures + 1)
         return settings.changed({"steps": int(min(steps, affordable))})
@@ -275,7 +291,7 @@ class SingleProblem(LearningProblem):
             proposal = self._proposal._replace(failure_probability=_FAILURE_PROBABILITY[algorithm])
         options = training_options(self.model, scales, algorithm)
         stepper = Stepper(self.model, _BATCH[algorithm], options, proposal=proposal)
-        cost_scale = scales.small_cost if _has_relative_values(settings) else scales.cost_scale
+        cost_scale = scales.value_unit if _has_relative_values(settings) else scales.cost_scale
         return SLATask(stepper, self.encoder(settings), cost_scale)
 
     @cached_property

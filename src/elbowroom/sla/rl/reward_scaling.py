@@ -32,16 +32,19 @@ class ScenarioScales:
     """The most that any mode expects in a period."""
     cost_scale: float
     """About what a period costs beyond the cheapest mode's running cost."""
-    small_cost: float
-    """A small part of what the choice of modes can change in a period's running cost."""
+    value_unit: float
+    """The cost above which values are fitted on a relative scale. It is a part of what the choice
+    of modes can change in a period's running cost."""
     effort: float
     """How many times the usual experience is needed; more than 1 if penalties are rare and huge."""
     has_rare_events: bool
     """Whether most periods have no outage, or a few periods cost far more than the rest."""
     is_predictable: bool
     """Whether outages are so many and so short that the best policy runs close to a threshold."""
-    least_downtime_minutes: float
-    """The mean for a period in the safest mode."""
+    is_oversampled: bool
+    """Whether these scales are for training with importance sampling."""
+    downtime_minutes: Floats
+    """The mean for a period in each mode, from the safest up."""
     outage_minutes: float
     """The mean length of an outage in the worst mode."""
     thresholds: Floats
@@ -132,11 +135,12 @@ def measure_scales(
     return ScenarioScales(
         failures=failures,
         cost_scale=usual * min(stretch, 16),
-        small_cost=float(spread * (0.02 if is_predictable else 0.1)) or usual,
+        value_unit=float(spread * (0.5 if is_predictable else 0.1)) or usual,
         effort=min(stretch**0.5, 4),
         has_rare_events=failures < 1 or stretch > _RARE_STRETCH or len(costly) > 0,
         is_predictable=is_predictable,
-        least_downtime_minutes=float(downtimes.mean(axis=1).min()),
+        is_oversampled=proposal is not None,
+        downtime_minutes=np.sort(downtimes.mean(axis=1)),
         outage_minutes=float(downtimes.mean(axis=1).max()) / failures,
         thresholds=passed,
         edges=edges,
