@@ -292,7 +292,7 @@ def _fail_together(system: System, state: State, period: int) -> None:
 
 
 @helper
-def _fail(system: System, state: State, period: int, operator: int) -> None:
+def fail(system: System, state: State, period: int, operator: int) -> None:
     """Start an operator's next outage, book it, and draw the failure after it."""
     party = state.operators[period, operator]
     mode, stream = system.modes[operator, party.mode], period * len(system.modes) + operator
@@ -326,7 +326,7 @@ def _run(system: System, state: State, period: int, review: int) -> None:
         if operator < 0:
             _fail_together(system, state, period)
         else:
-            _fail(system, state, period, operator)
+            fail(system, state, period, operator)
         operator, when = _first_to_fail(state, period)
     clock.review = review
     clock.downtime = clock.booked - _counted(system, clock.down_until, clock.down_until - now)

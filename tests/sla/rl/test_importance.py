@@ -57,6 +57,16 @@ def test_a_step_that_waits_for_a_lead_time_and_a_term_is_weighted_over_all_of_it
     assert (weights * downtimes).mean() == pytest.approx(2 * bare * 7 + 5 * spared, rel=0.03)
 
 
+@pytest.mark.parametrize("review", ["6h", "1d"])
+def test_weights_restore_the_poisson_probability_of_several_outages_between_two_reviews(review):
+    model = scenario(linear("99%", "1/min"), review, mode("1/h", "1y", fixed("1s"))).model
+    weights, downtimes = one_step(model, 0)
+    expected = model.times[1] / model.operator.modes[0].mttf_minutes
+    for count in (1, 2, 3):
+        found = weights[downtimes * 60 > count - 0.5].sum() / len(weights)
+        assert found == pytest.approx(stats.poisson.sf(count - 1, expected), rel=0.1)
+
+
 def test_a_table_learns_to_guard_against_one_outage_in_two_hundred_years():
     settings = {"steps": 2_000_000}
     assert sla.train(RARE, "q", settings=settings, points=1).regret < 0.05
@@ -86,6 +96,20 @@ def test_ppo_does_not_give_up_a_switch_before_it_has_learned_what_outages_cost()
     assert max(run.regret for run in trained.seeds) < 0.05
 
 
+@pytest.mark.slow
+def test_ppo_keeps_the_cheap_mode_for_periods_with_no_outage():
+    modes = mode("1/h", "3y", fixed("38min")), mode("2/h", "3y", fixed("3min"))
+    case = scenario(credits(("99.9%", "25%"), fee=20_000_000), "6h", *modes)
+    assert sla.train(case, "ppo", points=1).regret < 0.05
+
+
+@pytest.mark.slow
+def test_ppo_does_not_switch_to_and_fro_among_many_short_outages():
+    modes = mode("1/h", "1h", fixed("4s")), mode("5/h", "1h", fixed("0.5s"))
+    case = scenario(credits(("99.9%", "25%"), fee=60_000), "1h", *modes, switch_cost=30)
+    assert sla.train(case, "ppo", points=1).regret < 0.05
+
+
 def four_outages(fee):
     """Return a scenario whose threshold is passed by the fourth outage, and one comes a year."""
     return scenario(
@@ -103,9 +127,10 @@ def test_the_tail_bound_is_a_little_above_the_poisson_probability():
     assert ((ratios > 1) & (ratios < 10)).all()
 
 
-@pytest.mark.parametrize(("fee", "seen"), [(10**9, [43.2]), (10**4, []), (10, [])])
+@pytest.mark.parametrize(("fee", "seen"), [(10**10, [43.2]), (10**4, []), (10, [])])
 def test_a_threshold_that_no_sampled_period_passes_is_seen_if_it_matters(fee, seen):
-    problem = SingleProblem(four_outages(fee).model)
+    modes = mode("1/h", "10d", fixed("3min")), mode("5/h", "10d", fixed("10s"))
+    problem = SingleProblem(scenario(credits(("99.9%", "100%"), fee=fee), "1d", *modes).model)
     assert problem.default_scales.thresholds == pytest.approx(seen)
     assert not len(problem.scales.thresholds)  # as in the first release, whose checkpoints resume
 
@@ -113,6 +138,6 @@ def test_a_threshold_that_no_sampled_period_passes_is_seen_if_it_matters(fee, se
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["q", "dqn", "ppo"])
 def test_learners_guard_against_a_run_of_rare_outages(algorithm):
-    trained = sla.train(four_outages(10**8), algorithm, points=1)
+    trained = sla.train(four_outages(10**9), algorithm, points=1)
     assert trained.regret < 0.05
     assert min(trained.baselines.values()) > 1.15 * trained.expected_cost

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elbowroom.runtime import rng
 from elbowroom.runtime.kernels import helper, kernel
@@ -27,7 +28,9 @@ class Proposal(NamedTuple):
     failure_probability: float
     """The least probability of a failure in a step."""
     repair_streams: rng.Streams
-    """`[mode, stratum]`: a state of the random numbers that gives a repair in that stratum."""
+    """`[mode, rank]`: states of the random numbers, from the one that gives the longest repair."""
+    bounds: NDArray[np.int64]
+    """The rank at which each stratum starts, and then the number of ranks."""
     cdf: Floats
     """Of the strata, under the proposal."""
     weights: Floats
@@ -64,32 +67,64 @@ def proposal_for(model: Model, failure_probability: float) -> Proposal:
     """
     system, streams = dynamics.system_of(model), rng.streams(0, _DRAWS)
     bounds = np.unique(np.geomspace(1, _DRAWS + 1, _STRATA).round().astype(int)) - 1
-    middles, true = (bounds[:-1] + bounds[1:]) // 2, np.diff(bounds) / _DRAWS
+    true = np.diff(bounds) / _DRAWS
     longest_first = [
-        np.argsort(-_repairs(system, mode, streams.copy()))[middles]
+        np.argsort(-_repairs(system, mode, streams.copy()))
         for mode in range(len(model.operator.modes))
     ]
     proposed = (true + 1 / len(true)) / 2
-    return Proposal(failure_probability, streams[longest_first], proposed.cumsum(), true / proposed)
+    return Proposal(
+        failure_probability, streams[longest_first], bounds, proposed.cumsum(), true / proposed
+    )
+
+
+@helper
+def _draw_next(
+    proposal: Proposal,
+    state: State,
+    row: int,
+    mode: int,
+    start: float,
+    mttf: float,
+    hazard: float,
+    streams: rng.Streams,
+) -> tuple[float, bool]:
+    """Draw the failure after `start`; return the weight, and whether it is within the `hazard`."""
+    party, true = state.operators[row, 0], -math.expm1(-hazard)
+    proposed = max(true, proposal.failure_probability)
+    if rng.uniform(streams, row) >= proposed:
+        party.next_failure = start + mttf * (hazard + rng.exponential(streams, row))
+        state.streams[row] = ~streams[row]  # or it would go on from the last stratum's state
+        return (1 - true) / (1 - proposed), False
+    party.next_failure = start - mttf * math.log1p(-true * rng.uniform(streams, row))
+    stratum = dynamics.count_below(proposal.cdf[:-1], rng.uniform(streams, row))
+    first, end = proposal.bounds[stratum], proposal.bounds[stratum + 1]
+    rank = first + int((end - first) * rng.uniform(streams, row))
+    state.streams[row] = proposal.repair_streams[mode, rank]
+    return true / proposed * proposal.weights[stratum], True
 
 
 @helper
 def redraw(
     system: System, proposal: Proposal, state: State, row: int, until: float, streams: rng.Streams
 ) -> float:
-    """Draw the next outage of an operator that is up, for a step that lasts `until` some time."""
-    party, now = state.operators[row, 0], system.times[state.periods[row].review]
+    """Draw the outages of an operator that is up, for a step that lasts `until` some time.
+
+    A further outage before the next review is oversampled too. No policy can react to it, so it
+    may hold most of the risk.
+    """
+    party, start = state.operators[row, 0], system.times[state.periods[row].review]
     mode = party.ordered if party.ordered >= 0 else party.mode
     ordered, mttf = system.modes[0, mode], system.modes[0, party.mode].mttf
     committed = party.locked_until + (ordered.term if party.ordered >= 0 else 0.0)
-    hazard = (min(max(until, committed), system.times[-1]) - now) / min(mttf, ordered.mttf)
-    true = -math.expm1(-hazard)
-    proposed = max(true, proposal.failure_probability)
-    if rng.uniform(streams, row) >= proposed:
-        party.next_failure = now + mttf * (hazard + rng.exponential(streams, row))
-        state.streams[row] = ~streams[row]  # or it would go on from the last stratum's state
-        return (1 - true) / (1 - proposed)
-    party.next_failure = now - mttf * math.log1p(-true * rng.uniform(streams, row))
-    stratum = dynamics.count_below(proposal.cdf[:-1], rng.uniform(streams, row))
-    state.streams[row] = proposal.repair_streams[mode, stratum]
-    return true / proposed * proposal.weights[stratum]
+    until, weight = min(max(until, committed), system.times[-1]), 1.0
+    while start < until:
+        hazard = (until - start) / min(mttf, ordered.mttf)
+        ratio, fails = _draw_next(proposal, state, row, mode, start, mttf, hazard, streams)
+        weight *= ratio
+        if not fails or party.ordered >= 0:  # the mode in which it fails is not known yet
+            break
+        dynamics.fail(system, state, row, 0)
+        start = party.down_until
+        until = system.times[dynamics.count_below(system.times[:-1], start)]
+    return weight
