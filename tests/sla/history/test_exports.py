@@ -196,6 +196,12 @@ READ = {
     "stamped.json": {"timestamp": iso(LAST), "data": [{"start": iso(a), "end": iso(b), "updates": [{"at": iso(a)}]} for a, b in OUTAGES]},
     "related.json": {"data": [{"start": iso(a), "end": iso(b), "related_incidents": []} for a, b in OUTAGES]},
     "exponents.csv": table("time,up", [(sql(at), f"{int(not down)}E+00") for at, down in BEATS]),
+    "time-of-failure.csv": table("Date reported,Opened,Time of failure,Back online,Closed", [map(sql, (a + MINUTE, a + MINUTE, a, b, b + HOUR)) for a, b in OUTAGES]),
+    "repaired.csv": table("Reported,Time,Repaired,Closed,Silenced until", [map(sql, (a + MINUTE, a, b, b + HOUR, LAST)) for a, b in OUTAGES]),
+    "down-and-up-events.csv": table("NodeName,DownEventTime,UpEventTime", [("sw1", american(a), american(b)) for a, b in OUTAGES]),
+    "down-since.csv": table("Down since,Up since", [map(sql, each) for each in OUTAGES]),
+    "only-network-times.csv": table("Network start,Network end", [map(sql, each) for each in OUTAGES]),
+    "four-digit-clocks.csv": table("Date,Start,End", [(a.date(), f"{a:%H%M}", f"{b:%H%M}") for a, b in OUTAGES]),
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
@@ -239,6 +245,7 @@ STILL_DOWN = {
     "so-far.csv": table("Status,Started,Duration", [*(("Resolved", sql(a), str(b - a)) for a, b in OUTAGES), ("Ongoing", sql(LAST - 60 * MINUTE), "0:05:00")]),
     "in-words.csv": table("Start,End", [*((sql(a), sql(b)) for a, b in OUTAGES), (sql(LAST - 60 * MINUTE), "Ongoing")]),
     "changes.csv": table("time,state", [*((sql(a), "DOWN" if down else "UP") for a, _, down in STATES), (sql(LAST - 60 * MINUTE), "DOWN")]),
+    "recovery-started.csv": table("Start,End,Recovery started", [*(map(sql, (a, b, a + MINUTE)) for a, b in OUTAGES), (sql(LAST - HOUR), "", sql(LAST - MINUTE))]),
 }
 A, B = OUTAGES[0]
 UPDATES = [{"created_at": iso(B + HOUR), "status": "resolved"}, {"created_at": iso(A + MINUTE), "status": "investigating"}]
@@ -373,3 +380,15 @@ def test_a_city_names_a_zone(tmp_path, header):
 def test_maintenance_is_known_in_other_languages(tmp_path, column, fault, work):
     rows = [(sql(a), sql(b), work if (a, b) == PLANNED else fault) for a, b in WITH_PLANNED]
     assert minutes(save(tmp_path, "log.csv", table(f"Start,End,{column}", rows))) == 170
+
+
+@pytest.mark.parametrize(
+    ("other", "role", "own"),
+    [("Repair start", "start", "Opened"), ("RCA end date", "end", "Resolved")],
+)
+def test_a_time_of_something_else_is_not_taken_for_that_of_the_outage(tmp_path, other, role, own):
+    rows = [map(sql, (a, b, a + MINUTE)) for a, b in OUTAGES]
+    path = save(tmp_path, "log.csv", table(f"Opened,Resolved,{other}", rows))
+    with pytest.raises(InputError, match=f"any of {own}, {other} could be the {role}"):
+        minutes(path)
+    assert minutes(path, **{role: own}) == 170

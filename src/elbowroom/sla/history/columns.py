@@ -14,34 +14,37 @@ from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable, stack
 from elbowroom.io.instants import local_time
 from elbowroom.io.timestamps import Spelling
-from elbowroom.sla.history.rows import NO_TIME, Column, Rows, profile, words
+from elbowroom.sla.history.rows import NO_TIME, OWN_WORDS, Column, Rows, profile, words
 from elbowroom.sla.history.spec import History
 
 # The words that give a column its role, the most trusted first. A ticket can be created hours after
 # the outage began, and closed days after it ended.
 _ROLES = {
     "start": (
-        r"^(from|down)$|timefrom|start\w*|beg[aiu]n\w*|since",
+        r"^(from|down( since)?)$|timefrom|start\w*|beg[aiu]n\w*|(?<!up )since|onset|failed at|"
+        r"time of (outage|failure|fault)",
         r"open(ed)?|triggered|occurr?ed|happened|detected|declared|fired|raised|"
-        r"first ?(seen|occ\w+|fail\w*|event)",
+        r"first ?(seen|occ\w+|fail\w*|event)|^offline$",
         r"time(stamp)?|datetime|date time|clock|ts|when|created?|creation|reported",
         r"date",
     ),
     "end": (
-        r"^(to|(back )?up|back)$|timeto|end(e|ed|s|time)?|until|stop(ped)?|finish(ed)?",
-        r"restored|recovered",
-        r"(re)?solved?|resolution(date)?|restor\w+|recover\w+|cleared|fixed|r clock",
+        r"^(to|(back )?(up|online)( since)?|back)$|timeto|"
+        r"end(e|ed|s|time)?|until|stop(ped)?|finish(ed)?",
+        r"restored|recovered|resumed|return(ed)? to service",
+        r"(re)?solved?|resolution(date)?|restor\w+|recover\w+|cleared|fixed|repaired|r clock",
         r"mitigat\w+",
         r"closed?|completed",
     ),
     "duration": (r"duration|dauer|down ?time", r"length|minutes|mins|seconds|hours|ttr|to resolve"),
 }
 _FILLER = r"\b(at|on|time|date|datetime|timestamp|utc|outage|incident|fields|attributes)\b"
-_ASIDES = r"(?i)^.*\.(?=.)|[(\[].*|went|going|came|again|service|impact|local|period|valid"
+_ASIDES = r"(?i)^.*\.(?=.)|[(\[].*|went|going|came|again"
 _NO_ROLE = (
     r"\b(updated?|modified|viewed|ack\w*|planned|scheduled|target|due|expected|estimated|next|"
     r"respon\w+|business|uptime|last (occurred|seen)|deleted|cancell?ed|retrospective|postmortem|"
-    r"work (start|end)|to (detect|engage|first)|assigned|\d{4} \d\d \d\d)\b"
+    r"snoozed|silenced|muted|work (start|end)|to (detect|engage|first|alert)|assigned|"
+    r"\d{4} \d\d \d\d)\b"
 )
 _DOWNTIME = (
     r"(total |actual )?((minutes|hours) down|down ?time|duration|outage (duration|length|min\w*|"
@@ -57,12 +60,20 @@ _TOTAL = r"(?i)\s*(grand )?(total|sum)s?( downtime| duration)?:?\s*"
 _UNTRUSTED = (9, True)
 
 
+def _core(name: str, *dropped: str) -> str:
+    """Return a name without its path, its brackets, and the words that fit any outage's time."""
+    said = words(re.sub(_ASIDES, "", name))
+    for pattern in (*dropped, _FILLER, OWN_WORDS, *dropped):
+        said = " ".join(re.sub(rf"\b({pattern})\b", "", said).split())
+    return said
+
+
 @lru_cache(4096)
 def _trust(name: str, role: str) -> tuple[int, bool] | None:
     """Return how well a name fits a role, where less is better, or None if it does not."""
     said = words(name)
     # "To" and "up" are ends only when nearly alone, and not in "Escalated to" or "Follow-up".
-    core = " ".join(re.sub(_FILLER, "", words(re.sub(_ASIDES, "", name))).split())
+    core = _core(name)
     for rank, pattern in enumerate(() if re.search(_NO_ROLE, said) else _ROLES[role]):
         if role == "start" and rank > 1 and _trust(name, "end"):
             break
@@ -201,7 +212,7 @@ def _join_dates(
     for name, cells, content, _ in columns:
         timed = name != duration and (_trust(name, "start") or _trust(name, "end"))
         # Beside a date, a start time that is no date itself is a time of day, even 2330 or 23h30.
-        bare = content in ("number", "other") and re.fullmatch("(start|end) time", words(name))
+        bare = content in ("number", "other") and re.fullmatch("(start|end)( time)?", words(name))
         if timed and (bare or any(re.match(_TIME_OF_DAY + "[^/]*$", cell) for cell in cells)):
             stem = re.sub(r"\btime\b", "", words(name))
             dates = table.find(f"{stem} date", f"date {stem}", "date", "day", "start date") or name
@@ -221,9 +232,10 @@ def _join_dates(
 def _choose(table: InputTable, columns: list[Column], history: History) -> tuple[list[str], ...]:
     """Return the columns of starts and of ends, each with its stand-ins, and those of durations."""
 
-    def standing(column: Column, role: str) -> tuple[bool, int, bool, bool]:
+    def standing(column: Column, role: str) -> tuple[bool, int, bool, int]:
         rank, qualified = _trust(column.name, role) or _UNTRUSTED
-        return column.sparse and qualified, rank, qualified, "creat" in words(column.name)
+        late = re.search("creat|reported", said := words(column.name))
+        return column.sparse and qualified, rank, qualified, bool(late) + ("creat" in said)
 
     def ranked(role: str, *contents: str | None) -> list[Column]:
         fitting = [each for each in columns if _trust(each.name, role) and each.content in contents]
@@ -231,14 +243,17 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
 
     def found(role: str, *contents: str | None) -> list[str]:
         best = ranked(role, *contents)
+        own = [each for each in best if not _core(each.name, *_ROLES[role])]  # not `Repair start`
         if given := getattr(history, role):  # it wins, but less trusted columns fill its blanks
             least = _trust(given, role) or _UNTRUSTED
-            return [given, *(each.name for each in best if standing(each, role)[1:3] > least)]
+            return [given, *(each.name for each in own if standing(each, role)[1:3] > least)]
         tied = [each for each in best if standing(each, role) == standing(best[0], role)]
+        if not any(each in own for each in tied):
+            tied = own[:1] + tied
         if any(each.cells != tied[0].cells for each in tied):
             problem = f"any of {', '.join(each.name for each in tied)} could be the {role}"
             raise InputError(f"{table.path}: {problem}; choose with `{role}=`")
-        return [each.name for each in best]
+        return [each.name for each in best[:1] + [each for each in own if each != best[0]]]
 
     dated = [each.name for each in columns if each.content == "time"]
     ends = [] if history.duration else found("end", "time")

@@ -22,6 +22,12 @@ NO_TIME = (
 )
 """What tools write for a time that has not come."""
 
+OWN_WORDS = (
+    r"outage|incident|impact|customer|event|problem|alert|alarm|issue|ticket|case|record|service|"
+    r"failure|fault|interruption|disruption|down ?time|actual|local|period|valid|sys|of|\w"
+)
+"""The words that leave a column about the outage itself, as `RCA` in `RCA status` does not."""
+
 
 def words(name: str) -> str:
     """Return a name or a label as lower-case words, without a metric's labels."""
