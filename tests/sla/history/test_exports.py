@@ -202,6 +202,12 @@ READ = {
     "down-since.csv": table("Down since,Up since", [map(sql, each) for each in OUTAGES]),
     "only-network-times.csv": table("Network start,Network end", [map(sql, each) for each in OUTAGES]),
     "four-digit-clocks.csv": table("Date,Start,End", [(a.date(), f"{a:%H%M}", f"{b:%H%M}") for a, b in OUTAGES]),
+    "joined-words.json": [{"from": iso(a), "to": iso(b), "status": "UNDERMAINTENANCE" if (a, b) == PLANNED else "MAJOROUTAGE"} for a, b in WITH_PLANNED],
+    "scheduled-or-not.csv": table("Start,End,Scheduled/Unscheduled", [(sql(a), sql(b), "Scheduled" if (a, b) == PLANNED else "Unscheduled") for a, b in WITH_PLANNED]),
+    "work-type.csv": table("Start,End,Work type", [(sql(a), sql(b), "Planned" if (a, b) == PLANNED else "Test") for a, b in WITH_PLANNED]),
+    "close-code.csv": table("Start,End,close_code", [(sql(a), sql(b), "False positive" if (a, b) == PLANNED else "Solved") for a, b in WITH_PLANNED]),
+    "review-status.csv": table("Start,End,RCA status", [(sql(a), sql(b), s) for (a, b), s in zip(OUTAGES, ("Done", "Planned", "Cancelled"), strict=True)]),
+    "ticket-left-open.csv": table("Start,Minutes down,Status", [(sql(a), seconds(a, b) // 60, "In progress" if a.day == 3 else "Closed") for a, b in OUTAGES]),
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
@@ -246,6 +252,11 @@ STILL_DOWN = {
     "in-words.csv": table("Start,End", [*((sql(a), sql(b)) for a, b in OUTAGES), (sql(LAST - 60 * MINUTE), "Ongoing")]),
     "changes.csv": table("time,state", [*((sql(a), "DOWN" if down else "UP") for a, _, down in STATES), (sql(LAST - 60 * MINUTE), "DOWN")]),
     "recovery-started.csv": table("Start,End,Recovery started", [*(map(sql, (a, b, a + MINUTE)) for a, b in OUTAGES), (sql(LAST - HOUR), "", sql(LAST - MINUTE))]),
+    "not-acknowledged.json": [{"clock": epoch(a), "r_clock": epoch(b), "acknowledged": "1"} for a, b in OUTAGES] + [{"clock": epoch(LAST - HOUR), "r_clock": 0, "acknowledged": "0"}],
+    "other-things-done.csv": table("Start,End,Postmortem,SLA status", [*((sql(a), sql(b), "No", "Completed") for a, b in OUTAGES), (sql(LAST - HOUR), "", "Yes", "Completed")]),
+    "not-resolved.csv": table("Start,Minutes down,is_resolved", [*((sql(a), seconds(a, b) // 60, True) for a, b in OUTAGES), (sql(LAST - HOUR), 5, False)]),
+    "end-at-start.csv": table("Start,End,Status", [*((sql(a), sql(b), "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), sql(LAST - HOUR), "Active")]),
+    **{f"{word}.csv": table("Start,Minutes down,Status", [*((sql(a), seconds(a, b) // 60, "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), 5, word)]) for word in ("In Progress", "Started", "New")},
 }
 A, B = OUTAGES[0]
 UPDATES = [{"created_at": iso(B + HOUR), "status": "resolved"}, {"created_at": iso(A + MINUTE), "status": "investigating"}]
@@ -392,3 +403,11 @@ def test_a_time_of_something_else_is_not_taken_for_that_of_the_outage(tmp_path, 
     with pytest.raises(InputError, match=f"any of {own}, {other} could be the {role}"):
         minutes(path)
     assert minutes(path, **{role: own}) == 170
+
+
+def test_the_status_of_something_else_does_not_say_that_an_outage_was_up(tmp_path):
+    rows = [(sql(a), sql(b), "Failed" if a.day == 3 else "Success") for a, b in OUTAGES]
+    path = save(tmp_path, "log.csv", table("Start,End,Notification status", rows))
+    with pytest.raises(InputError, match="may be an outage that has ended"):
+        minutes(path)
+    assert minutes(path, down="Failed,Success") == 170

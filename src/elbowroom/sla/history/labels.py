@@ -13,7 +13,7 @@ from elbowroom.errors import InputError
 from elbowroom.io.cells import InputTable, is_compound
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.outages import Floats
-from elbowroom.sla.history.rows import NO_TIME, Rows, fold, words
+from elbowroom.sla.history.rows import NO_TIME, OWN_WORDS, Rows, fold, words
 from elbowroom.sla.history.spec import History
 from elbowroom.units import show_count
 
@@ -30,18 +30,19 @@ OTHER, DOWN, UP, DEGRADED, UNKNOWN, PLANNED, VOID, OPEN, CLOSED, REMARK = RowSta
 
 _REMOVED = "cancell?ed|duplicated?|declined|deleted|discarded|merged|rejected|excluded?( from sla)?"
 _VOCABULARY = {
-    DOWN: "down|crit(ical)?|(major |partial |unplanned )?outage|fail(ed|ing|ures?)?|error|offline|"
+    DOWN: "down|crit(ical)?|(major|partial|unplanned)? ?outage|fail(ed|ing|ures?)?|error|offline|"
     "unreachable|unavailable|unhealthy|alarm|alert(ing)?|not (ok|available|responding)|trouble",
     UP: "up|ok(ay)?|online|available|reachable|operational|healthy|success(ful)?|pass(ed|ing)?|"
     "normal",
-    DEGRADED: "warn(ing)?|degraded( performance)?|slow|pending|unconfirmed( down)?",
+    DEGRADED: "warn(ing)?|degraded( ?performance)?|slow|pending|unconfirmed( down)?",
     UNKNOWN: "unknown|paused?|no ?data|insufficient data|unmonitored|suspended",
-    PLANNED: r"(under )?((planned|scheduled|maintenances?)\b ?)+"
+    PLANNED: r"(under ?)?((planned|scheduled|maintenances?)\b ?)+"
     r"(outages?|down(time)?|works?|change|window)?|planned \w+|(planned|scheduled) .* maintenance|"
     r"(geplante? )?(wartung|onderhoud)\w*|geplant|(mantenimiento|manuten\w+|maintenance planifi).*",
-    VOID: _REMOVED + r"|false (alarm|positive)|test|tutorial|\w+ advisory|account notification",
+    VOID: _REMOVED + r"|false (alarm|positive)|test|drill|spam|tutorial|\w+ advisory|"
+    "account notification",
     OPEN: "open(ed)?|problem|active|ongoing|firing|fired|trigger(ed)?|acknowledged?|investigating|"
-    "identified|monitoring",
+    "identified|monitoring|new|progress|unresolved|(un)?acked",
     CLOSED: "resolved?|closed?|done|completed|recover(ed|y)|restored|cleared|fixed|postmortem",
     REMARK: r"notif\w+( info)?|escalated?|(re)?assign(ed)?|annotate|comment|note|start(ed)?",
 }
@@ -52,9 +53,11 @@ _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
 _FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
 _KIND_NAMES = (
-    STATE_NAMES + r"|\b(kind|[ck]at[eé]gor\w+|impact|severity|class|resolution|mode|sheet|list|"
-    r"art|typ|tipo|soort)\b"
+    STATE_NAMES + r"|\b(kind|[ck]at[eé]gor\w+|impact|severity|class\w*|resolution|mode|sheet|list|"
+    r"(un)?(planned|scheduled)|close code|art|typ|tipo|soort)\b"
 )
+_OWN_NAMES = rf"\b({_KIND_NAMES}|{OWN_WORDS}|code|name|reason|custom field|workflow)\b ?"
+_PROGRESS = r"status|state|open|active|ongoing|resolved"
 MONITOR_NAMES = (
     r"(\w+ ){0,2}(monitor|host(name)?|service|check|object(id)?|sensor|device|instance|site|url|"
     r"component|target|endpoint|alert(name)?|alarm|trigger|incident|node|system|app|list|operator|"
@@ -80,6 +83,10 @@ def _flag(name: str) -> dict[bool | None, RowState]:
     return {True: yes, False: _OPPOSITES.get(yes, OTHER)} if (yes := _meaning(own)) else {}
 
 
+def _is_own(said: str) -> bool:
+    return not re.sub(_OWN_NAMES, "", said)
+
+
 class Labels(NamedTuple):
     """A column of labels, and what each of them means."""
 
@@ -94,6 +101,10 @@ class Labels(NamedTuple):
     def is_flag(self) -> bool:
         """Return whether the column answers yes or no to its name."""
         return all(fold(label) in _TRUTH for label in self.meanings if label)
+
+    def is_own(self) -> bool:
+        """Return whether the column tells of its row, as `Notification status` does not."""
+        return self.is_flag() or _is_own(words(self.name.rpartition(".")[2]))
 
     def are_type_codes(self) -> bool:
         """Return whether the column sorts rows into types that are numbers."""
@@ -156,12 +167,17 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
             continue
         named = _flag(field) or (content != "number" and re.search(_KIND_NAMES, field))
         typed = named and name in contents and content != "time" and not re.search(_NOT_OWN, field)
-        tags = re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner))
+        tags = bool(re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner)))
+        if typed and not (_flag(field) or _is_own(field)):
+            # `Work type` is like a tag, and `RCA status` says nothing of the outage.
+            typed, tags = False, not re.search(_PROGRESS, field)
         if (typed or tags) and not is_compound((items := table.items(name)).column(name).dtype):
             _, cells, meanings = _labels(items, name, rows.history)
             for label, state in meanings.items():
                 plain = typed or re.search(_PLAIN_EXCUSES, fold(label))
-                own = state != OPEN or re.search("status|state|open|active|ongoing", field)
+                if progress := re.search(_PROGRESS, field):
+                    state = OPEN if state == REMARK else state
+                own = progress or state not in ((OPEN, CLOSED) if _flag(field) else (OPEN,))
                 if state in found and plain and own:
                     found[state][items.rows[(cells == label).to_numpy()]] = True
     return found

@@ -188,8 +188,9 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     if timed and not checks:
         tiles = _tiles(rows, timeline)
         plain = words(status.name).endswith(("status", "state")) or status.is_flag()
-        told = (_lengths(rows)[begun] > 0).any() and (plain or "up" in map(fold, status.meanings))
-        lone = [fold(label) for label in status.meanings] == ["up"] and len(table) == 1
+        plain = (plain and status.is_own()) or "up" in map(fold, status.meanings)
+        told = plain and (_lengths(rows)[begun] > 0).any()
+        lone = list(map(fold, status.meanings)) == ["up"] and len(table) == 1 and status.is_own()
         if not (tiles or told or lone or history.down or history.status):
             raise status.question(table, "a row that says up may be an outage that has ended")
         if rows.end or history.duration or not tiles:
@@ -229,14 +230,17 @@ def _as_given(rows: Rows, states: States, is_open: Mask, closed: Mask) -> None:
     """Make each row last as long as it says."""
     if rows.duration and (wanted := np.isnan(rows.ends) & (closed if rows.end else ~is_open)).any():
         lengths, rows.unit = _durations(rows)
-        rows.ends = np.where(wanted, rows.starts + lengths, rows.ends)
+        # The duration so far of an open row reaches the newest row. Otherwise it is final.
+        final = (lengths > 0) & (rows.starts + 2 * lengths + 3600 < np.nanmax(rows.starts))
+        rows.ends = np.where(wanted | (final & (not rows.end)), rows.starts + lengths, rows.ends)
     if not (rows.end or rows.duration or is_open.all()):
         raise missing(rows.table, "end")
     rows.found |= {"end": rows.end} if rows.end else {"duration": rows.duration}
     # A log that accounts for its time up says nothing of the time outside its rows.
     if UP in states and (rows.ends - rows.starts).sum() > 0.95 * np.ptp([rows.starts, rows.ends]):
         rows.interval = 0
-    rows.ends = np.where(np.isnan(rows.ends), np.inf, rows.ends)
+    unended = np.isnan(rows.ends) | (is_open & (rows.ends == rows.starts))
+    rows.ends = np.where(unended, np.inf, rows.ends)
 
 
 def _pair(rows: Rows, status: Labels, timed: bool) -> Timeline | None:
