@@ -176,7 +176,7 @@ def _named_values(inner: pl.DataFrame, owners: pl.Series) -> pl.DataFrame:
     """Return a list like `[{"name": "Resolved at", "value": ...}]` as a column for each name."""
     name, value = (
         next((each for each in inner if re.search(ending, each.name)), None)
-        for ending in (r"\b(name|type)$", r"\b(value|occurred_at)$")
+        for ending in (r"\b(name|type)$", r"\b(value|(occurred_)?at)$")
     )
     if name is None or value is None or is_compound(name.dtype) or name.n_unique() > 50:
         return pl.DataFrame([owners]).clear()

@@ -208,13 +208,17 @@ READ = {
     "close-code.csv": table("Start,End,close_code", [(sql(a), sql(b), "False positive" if (a, b) == PLANNED else "Solved") for a, b in WITH_PLANNED]),
     "review-status.csv": table("Start,End,RCA status", [(sql(a), sql(b), s) for (a, b), s in zip(OUTAGES, ("Done", "Planned", "Cancelled"), strict=True)]),
     "ticket-left-open.csv": table("Start,Minutes down,Status", [(sql(a), seconds(a, b) // 60, "In progress" if a.day == 3 else "Closed") for a, b in OUTAGES]),
+    "cloudwatch-real.json": {"AlarmHistoryItems": [{"AlarmName": "shop", "Timestamp": iso(a), "HistoryItemType": "StateUpdate", "HistorySummary": "Alarm updated from " + ("OK to ALARM" if d else "ALARM to OK"), "HistoryData": json.dumps({"oldState": {"stateValue": "x"}, "n": n})} for n, (a, b, d) in enumerate(STATES)]},
+    "changes-among-actions.json": [{"Timestamp": iso(at), "ItemType": kind, "Summary": said} for a, b in OUTAGES for at, kind, said in ((a - MINUTE, "State", "Went from OK to INSUFFICIENT_DATA"),
+        (a, "State", "Went from INSUFFICIENT_DATA to ALARM"), (a + MINUTE, "Action", "Paged the team"), (b, "State", "Went from ALARM to OK"))],
+    "arrows.csv": table("Time,Change", [(sql(a), "OK -> CRITICAL" if down else "CRITICAL -> OK") for a, _, down in STATES]),
+    "transitions.json": {"incidents": [{"entityState": "OK", "startTime": iso(a), "transitions": [{"name": "ACKED", "at": iso(a + MINUTE)}, {"name": "RESOLVED", "at": iso(b)}]} for a, b in OUTAGES]},
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
     "probe-host.csv": table("time,server,status", [(sql(a), f"probe{n%3}", "down" if d else "up") for n, (a, b, d) in enumerate(STATES)]),
     "data-alerts.json": {"data": [{"started_at": iso(a), "resolved_at": iso(b), "alerts": [{"started_at": iso(a), "ended_at": iso(a + MINUTE)}]} for a, b in OUTAGES]},
     "cachet.json": {"meta": {}, "data": [{"id": n, "component_id": 1, "name": "x", "status": 4, "visible": 1, "occurred_at": sql(a), "created_at": sql(a), "updated_at": sql(b), "deleted_at": None, "is_resolved": True, "human_status": "Fixed", "latest_status": 4, "duration": seconds(a, b), "updates": [{"incident_id": n, "status": 4, "created_at": sql(b), "human_status": "Fixed"}]} for n, (a, b) in enumerate(OUTAGES)]},
-    "cloudwatch-real.json": {"AlarmHistoryItems": [{"AlarmName": "shop", "Timestamp": iso(a), "HistoryItemType": "StateUpdate", "HistorySummary": "Alarm updated from " + ("OK to ALARM" if d else "ALARM to OK"), "HistoryData": json.dumps({"oldState": {"stateValue": "x"}, "n": n})} for n, (a, b, d) in enumerate(STATES)]},
     "gatus-both.json": [{"name": "shop", "key": "shop", "results": [{"status": 200, "duration": 41000000, "success": True, "timestamp": iso(LAST-n*MINUTE)} for n in range(20, 0, -1)], "events": [{"type": "START", "timestamp": iso(FIRST)}] + [{"type": "UNHEALTHY" if d else "HEALTHY", "timestamp": iso(a)} for a, b, d in STATES]}],
     "solarwinds.csv": table("NodeId,DateTimeFrom,DateTimeUntil,DateTimeUntilNow,State,TotalDurationMin", [(1, sql(a), sql(b), sql(b), 2 if d else 1, seconds(a, b)//60) for a, b, d in STATES]),
     "excel-days.csv": table("start,end", [(epoch(a)/86400 + 25569, epoch(b)/86400 + 25569) for a, b in OUTAGES]),
@@ -240,6 +244,8 @@ ASKED = {
     "timed-changes.json": [{"time": iso(a), "status": "down" if d else "up", "duration_us": 41_000} for a, _, d in STATES],
     "errors.csv": table("time,error", [(sql(at), "timeout" * down) for at, down in BEATS]),
     "bare-duration.csv": table("start,duration", [(sql(a), seconds(a, b) // 60) for a, b in OUTAGES]),
+    "failed-to.csv": table("time,status", [(sql(a), "Failed to resolve" if down else "Running") for a, _, down in STATES]),
+    "one-stray-row.csv": table("time,region,status", [*((sql(a), "eu", "down" if d else "up") for a, _, d in STATES), (sql(OUTAGES[1][0] + MINUTE), "us", "up")]),
 }
 STILL_DOWN = {
     "beside-maintenance.json": {"incidents": [{"started": iso(a), "resolved": iso(b)} for a, b in OUTAGES], "activeIncidents": [{"started": iso(LAST - HOUR)}],
@@ -411,3 +417,31 @@ def test_the_status_of_something_else_does_not_say_that_an_outage_was_up(tmp_pat
     with pytest.raises(InputError, match="may be an outage that has ended"):
         minutes(path)
     assert minutes(path, down="Failed,Success") == 170
+
+
+def test_a_single_change_is_read_if_it_says_down_and_asked_about_if_up(tmp_path):
+    path = save(tmp_path, "log.csv", f"time,status\n{sql(LAST - HOUR)},down")
+    assert minutes(path) == 60
+    path = save(tmp_path, "log.csv", f"time,status\n{sql(LAST - HOUR)},up")
+    with pytest.raises(InputError, match='`shape="changes"`'):
+        minutes(path)
+    assert minutes(path, shape="changes") == 0
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"timestamp": iso(A), "status": "error", "message": "bad token"},
+        [{"started": iso(a), "updated": iso(b), "state": "OK"} for a, b in OUTAGES],
+    ],
+)
+def test_rows_that_only_look_like_states_are_refused(tmp_path, content):
+    with pytest.raises(InputError, match="no column of end times"):
+        minutes(save(tmp_path, "log.json", content))
+
+
+def test_the_last_row_is_not_suggested_as_down_for_having_no_length(tmp_path):
+    path = save(tmp_path, "log.csv", f"time,state\n{sql(A)},2\n{sql(B)},0")
+    with pytest.raises(InputError, match="List those that do"):
+        minutes(path)
+    assert minutes(path, down=2) == 30

@@ -92,11 +92,16 @@ def _rank(names: Sequence[str]) -> int:
     return start + (end or duration) * (len(names) > 1)
 
 
-def missing(table: InputTable, role: str) -> InputError:
+def names_a_start(name: str) -> bool:
+    """Return whether a column is named as an incident's start, and not as any row's time."""
+    return (_trust(name, "start") or _UNTRUSTED)[0] < 2
+
+
+def missing(table: InputTable, role: str, hint: str = "") -> InputError:
     """Return the error for a table that has no column for its starts, or for its ends."""
     options = "`start=`" if role == "start" else "`end=` or `duration=`"
     return InputError(
-        f"{table.path}: no column of {role} times; name it with {options}. "
+        f"{table.path}: no column of {role} times; name it with {options}.{hint} "
         f"The columns are {', '.join(filter(None, table.names[:30]))}"
     )
 

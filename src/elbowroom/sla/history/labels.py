@@ -67,10 +67,13 @@ MONITOR_NAMES = (
 _NOT_OWN = r"\b(last|latest|recent|prev(ious)?|old|prior|before|^from|from$|current \w+|expected)\b"
 _TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", *"nf0"), False)
+_CHANGE = r"(?i)(?:.*\bfrom (.+?) to |(.+?)(?:->|=>|→))(.+)"  # as in `went from OK to ALARM`
 _MOST_LABELS = 30
 
 
 def _meaning(label: str) -> RowState:
+    if (change := re.fullmatch(_CHANGE, label[:200])) and _meaning(change[1] or change[2]):
+        return _meaning(change[3])
     said = words(unicodedata.normalize("NFKC", label[:200]).partition("(")[0])
     said = re.sub(_FILLER, "", said.replace("in downtime", "planned")).strip()
     return next((state for state, each in _VOCABULARY.items() if re.fullmatch(each, said)), OTHER)
@@ -127,7 +130,7 @@ class Labels(NamedTuple):
             for label, count, time in found[:12]
         )
         hint = "List those that do, with commas, as `down=`"
-        if len(found) == 2 and total:
+        if len(found) == 2 and found[0][2]:  # a log's last row has no length to compare
             hint = f'If it is "{found[0][0]}", give `down="{found[0][0]}"`'
         return InputError(
             f"{table.path}: {cause}. Which values of column {self.name} mean down? It holds "
@@ -141,6 +144,9 @@ def _labels(table: InputTable, name: str, history: History) -> Labels:
     meanings = {label: _meaning(label) if label else UNKNOWN for label in sorted(commonest)}
     if (truths := _flag(name)) and Labels(name, cells, meanings).is_flag():
         meanings = {label: truths.get(_TRUTH.get(fold(label)), UNKNOWN) for label in meanings}
+    changes = [meanings[label] for label in meanings if re.fullmatch(_CHANGE, label[:200])]
+    if DOWN in changes and OTHER not in changes:  # then a row that tells of no change makes none
+        meanings = {label: state or REMARK for label, state in meanings.items()}
     # A value that the user asks for by name is meant to count, even `maintenance`.
     asked = [label for label in history.down if fold(label) not in _TRUTH]
     for test in history.where:

@@ -9,11 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from elbowroom.errors import InputError
-from elbowroom.io import timestamps
+from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history import labels
-from elbowroom.sla.history.columns import missing
+from elbowroom.sla.history.columns import missing, names_a_start
 from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, REMARK, UP, Labels, States
 from elbowroom.sla.history.outages import Floats
 from elbowroom.sla.history.rows import Rows, fold, folded, words
@@ -23,6 +23,7 @@ BRIEF_SECONDS = 15
 
 _CHECK_SECONDS = 900  # steady rows closer than this are checks, even if they have lengths
 _RARE_SECONDS = 7200  # rows further apart than this are no checks
+_IF_CHANGES = ' Only if each row is a change of state, give `shape="changes"`.'
 
 
 class Timeline:
@@ -93,11 +94,11 @@ def _ask_about_monitors(rows: Rows, names: list[str], monitors: list[str], down:
     near = distances <= np.sort(distances)[:4000][-1]  # in time: a file may be sorted by monitor
     table, starts, down = rows.table.keep(near), rows.starts[near], down[near]
     mixed = Timeline(table, starts, monitors).disorder(down)
-    for name in names if mixed.max() > 1 else ():
+    for name in names if mixed.any() else ():
         if name in monitors or re.search(labels.STATE_NAMES, words(name)):
             continue
         apart = Timeline(table, starts, [*monitors, name]).disorder(down)
-        if ((3 * apart <= mixed) & (mixed > 1)).any() and _in_both_states(table, name, down):
+        if ((3 * apart <= mixed) & (mixed > 0)).any() and _in_both_states(table, name, down):
             raise InputError(
                 f"{table.path}: column {name} seems to tell monitors apart. If it does, give "
                 f'`monitor="{",".join([*monitors, name])}"`. If not, give `shape=`'
@@ -163,6 +164,12 @@ def _tiles(rows: Rows, timeline: Timeline) -> bool:
     return False
 
 
+def _is_a_change(rows: Rows, status: Labels) -> bool:
+    """Return whether a lone row is a change of state, and no ticket or error message."""
+    named = re.search(labels.STATE_NAMES, words(status.name)) and status.is_own()
+    return bool(named) and not rows.duration and rows.table.part != tables.DOCUMENT
+
+
 def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     """Tell what a row is, or ask which rows are down if that cannot be told."""
     table, history, states, gaps = rows.table, rows.history, status.states(), timeline.gaps
@@ -176,7 +183,8 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         # Firing and resolved may come in pairs.
         if (over := states == CLOSED).any() or (begun.any() and (timed or OTHER not in states)):
             paired = 0 < over.sum() <= begun.sum() + 1 and (after[over] != CLOSED).all()
-            paired = paired and begun.any() and not rows.end
+            alone = len(table) == 1 and states[0] == DOWN and _is_a_change(rows, status)
+            paired = (alone or (paired and begun.any())) and not rows.end
             return "changes" if paired and (not timed or _tiles(rows, timeline)) else "incidents"
         named = re.search(labels.STATE_NAMES + "|value", words(status.name))
         values = len(status.meanings)
@@ -198,8 +206,9 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
     up |= states == CLOSED
     # A list of things that are up now is no log, and nor is a list of failures that never end.
     follows = np.isfinite(gaps).any()
-    if not (timed or steady or (up.any() if follows else begun.any() or history.down)):
-        raise missing(table, "end")
+    unended = not (steady or (up.any() if follows else begun.any() or history.down))
+    if not timed and (unended or (up.all() and not frequent and names_a_start(rows.start))):
+        raise missing(table, "end", _IF_CHANGES)
     repeated = (after[up] == UP).sum() >= max(np.isfinite(after[up]).sum() / 2, 1)
     return "heartbeats" if steady and (repeated or not up.any()) else "changes"
 
