@@ -213,6 +213,7 @@ READ = {
         (a, "State", "Went from INSUFFICIENT_DATA to ALARM"), (a + MINUTE, "Action", "Paged the team"), (b, "State", "Went from ALARM to OK"))],
     "arrows.csv": table("Time,Change", [(sql(a), "OK -> CRITICAL" if down else "CRITICAL -> OK") for a, _, down in STATES]),
     "transitions.json": {"incidents": [{"entityState": "OK", "startTime": iso(a), "transitions": [{"name": "ACKED", "at": iso(a + MINUTE)}, {"name": "RESOLVED", "at": iso(b)}]} for a, b in OUTAGES]},
+    "arrow-in-remark.csv": table("Time,Status", [(sql(a), "Down (200 -> 503)" if down else "Up") for a, _, down in STATES]),
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
@@ -263,6 +264,7 @@ STILL_DOWN = {
     "not-resolved.csv": table("Start,Minutes down,is_resolved", [*((sql(a), seconds(a, b) // 60, True) for a, b in OUTAGES), (sql(LAST - HOUR), 5, False)]),
     "end-at-start.csv": table("Start,End,Status", [*((sql(a), sql(b), "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), sql(LAST - HOUR), "Active")]),
     **{f"{word}.csv": table("Start,Minutes down,Status", [*((sql(a), seconds(a, b) // 60, "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), 5, word)]) for word in ("In Progress", "Started", "New")},
+    "pending-action.json": [{"created_at": iso(a), "resolved_at": iso(b)} for a, b in OUTAGES] + [{"created_at": iso(LAST - HOUR), "pending_actions": [{"type": "resolve", "at": iso(LAST + HOUR)}]}],
 }
 A, B = OUTAGES[0]
 UPDATES = [{"created_at": iso(B + HOUR), "status": "resolved"}, {"created_at": iso(A + MINUTE), "status": "investigating"}]

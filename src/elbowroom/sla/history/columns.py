@@ -43,7 +43,7 @@ _ASIDES = r"(?i)^.*\.(?=.)|[(\[].*|went|going|came|again"
 _NO_ROLE = (
     r"\b(updated?|modified|viewed|ack\w*|planned|scheduled|target|due|expected|estimated|next|"
     r"respon\w+|business|uptime|last (occurred|seen)|deleted|cancell?ed|retrospective|postmortem|"
-    r"snoozed|silenced|muted|work (start|end)|to (detect|engage|first|alert)|assigned|"
+    r"pending|snoozed|silenced|muted|work (start|end)|to (detect|engage|first|alert)|assigned|"
     r"\d{4} \d\d \d\d)\b"
 )
 _DOWNTIME = (
