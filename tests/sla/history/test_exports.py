@@ -447,3 +447,23 @@ def test_the_last_row_is_not_suggested_as_down_for_having_no_length(tmp_path):
     with pytest.raises(InputError, match="List those that do"):
         minutes(path)
     assert minutes(path, down=2) == 30
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "odd"),
+    [
+        ("Customer impact", "Yes", "No"),
+        ("service_affecting", "1", "0"),
+        ("informational", "false", "true"),
+        ("Environment", "production", "staging"),
+        ("Team", "Network", "Maintenance"),
+    ],
+)
+def test_the_reading_names_rows_that_count_but_may_be_no_downtime(tmp_path, column, usual, odd):
+    rows = [(sql(a), sql(b), odd if (a, b) == PLANNED else usual) for a, b in WITH_PLANNED]
+    fit = sla.fit(path := save(tmp_path, "log.csv", table(f"Start,End,{column}", rows)))
+    assert fit.downtime_minutes == 410
+    assert f"4 of 4, including 1 with {column} {odd}. Left out: none." in fit.reading[1]
+    narrowed = sla.fit(path, where=re.search('`where="(.*?)"`', " ".join(fit.notes))[1])
+    assert narrowed.downtime_minutes == 170
+    assert "including" not in narrowed.reading[1]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -49,6 +50,9 @@ _VOCABULARY = {
 # A cause or a tag such as "test" or "rejected" may well be that of a real outage.
 _PLAIN_EXCUSES = r"maintenance|planned( work| outage| downtime)?$|false|duplicate"
 _COUNTED = r"(is )?(unplanned|unscheduled)|(counts?|included?) \w+ sla|sla (relevant|impacting)"
+_UNREAL = r"staging|dev(elopment)?|testing|qa|uat|sandbox|(non|pre) ?prod\w*|no (\w+ )?impact"
+_DOUBTFUL = {r"(impact|affect)(ed|ing)?$|facing|production$": False, "informational": True}
+"""The answers that suggest that a row is no downtime, by the name of their column."""
 _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
 _FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
@@ -138,10 +142,15 @@ class Labels(NamedTuple):
         )
 
 
+def _commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
+    return sorted(cells.alias("label").value_counts(sort=True).head(most).rows())
+
+
 def _labels(table: InputTable, name: str, history: History) -> Labels:
     cells = (table.values if _flag(name) else table.text)(name).fill_null("")
-    commonest = cells.value_counts(sort=True, name="rows").to_series().head(1000)
-    meanings = {label: _meaning(label) if label else UNKNOWN for label in sorted(commonest)}
+    meanings = {
+        label: _meaning(label) if label else UNKNOWN for label, _ in _commonest(cells, 1000)
+    }
     if (truths := _flag(name)) and Labels(name, cells, meanings).is_flag():
         meanings = {label: truths.get(_TRUTH.get(fold(label)), UNKNOWN) for label in meanings}
     changes = [meanings[label] for label in meanings if re.fullmatch(_CHANGE, label[:200])]
@@ -187,6 +196,21 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
                 if state in found and plain and own:
                     found[state][items.rows[(cells == label).to_numpy()]] = True
     return found
+
+
+def doubts(rows: Rows) -> Iterator[tuple[str, str, int]]:
+    """Yield the labels that suggest that some rows which count should not, and how many rows."""
+    history, kept = rows.history, rows.table.keep(rows.kept)
+    named = (*(test.column for test in history.where), history.severity, rows.found.get("status"))
+    decided = [kept.find(name) for name in named if name]
+    for name, cells, content, _ in rows.columns:
+        flag = next((no for asks, no in _DOUBTFUL.items() if re.search(asks, words(name))), None)
+        few = len(set(cells)) <= _MOST_LABELS and name not in decided
+        if few and (content in ("other", None) or flag is not None):
+            for label, count in _commonest(kept.text(name).drop_nulls(), _MOST_LABELS):
+                excused = _meaning(label) in (PLANNED, VOID) or re.fullmatch(_UNREAL, words(label))
+                if excused or (flag is not None and _TRUTH.get(fold(label)) is flag):
+                    yield name, label, count
 
 
 def _as_listed(column: Labels, down: set[str]) -> Labels:

@@ -17,7 +17,7 @@ from elbowroom.io.cells import InputTable
 from elbowroom.io.instants import counts_from_zero, local_time, show_time
 from elbowroom.io.tables import read_table
 from elbowroom.io.timestamps import Mask
-from elbowroom.sla.history import columns, selection, shapes
+from elbowroom.sla.history import columns, labels, selection, shapes
 from elbowroom.sla.history.labels import Labels, RowState, States
 from elbowroom.sla.history.outages import Floats, Outages, union
 from elbowroom.sla.history.rows import Rows
@@ -138,8 +138,8 @@ def _account(
     if rows.unit:
         said.append(f"durations in {rows.unit}")
     if status and "status" in keys:
-        labels = set(status.cells.filter(states == RowState.DOWN).unique())
-        down = " or ".join(sorted(labels - {"", *status.having(RowState.REMARK)})[:5])
+        seen = set(status.cells.filter(states == RowState.DOWN).unique())
+        down = " or ".join(sorted(seen - {"", *status.having(RowState.REMARK)})[:5])
         said.append(f'down where "{status.name}" is {down}' if down else f'status "{status.name}"')
     if monitors := keys.get("monitor"):
         said.append(f"down while any {' and '.join(monitors)} is down")
@@ -152,10 +152,15 @@ def _account(
     shape = "changes of state" if keys["shape"] == "changes" else keys["shape"]
     inside = f" ({', '.join(parts[:5])}{', ...' if len(parts) > 5 else ''})" if parts else ""
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in rows.left_out.items()) or "none"
+    doubtful = list(labels.doubts(rows))[:5]
+    for name, label, _ in doubtful:
+        hint = f'`where="{name}!={label}"` leaves them out'
+        rows.notes.append(f"Rows with {name} {label} count as downtime; {hint}.")
+    among = "; ".join(f"{count:,} with {name} {label}" for name, label, count in doubtful)
     return (
         f"Read {rows.history.file.name}{inside} as {shape}: {', '.join(said)}.",
-        f"Rows that count as downtime: {rows.kept.sum():,} of {len(rows.kept):,}. "
-        f"Left out: {reasons}.",
+        f"Rows that count as downtime: {rows.kept.sum():,} of {len(rows.kept):,}"
+        f"{among and f', including {among}'}. Left out: {reasons}.",
     )
 
 
