@@ -240,17 +240,28 @@ def _json_batches(path: files.StrPath, text: str) -> Iterator[Any]:
         at, first = stop, first + len(lines)
 
 
+def _as_rows(value: Any, rank: Rank, depth: int = 0) -> Any:
+    """Return JSON in which whole columns, or rows that are keyed by id, are a list of rows."""
+    if type(value) is not dict or depth > _MAX_DEPTH:
+        return value
+    if len(parts := list(value.values())) > 1 and set(map(type, parts)) == {dict}:
+        fields = {name for row in parts[:20] for name, cell in row.items() if cell not in (0, 1)}
+        if re.search(r"\d", "".join(value)) and rank(sorted(fields)) > 1:
+            return parts
+        if all(map(str.isdigit, parts[0])) and all(row.keys() == parts[0].keys() for row in parts):
+            parts = [list(map(cells.get, parts[0])) for cells in parts]  # keyed by row number
+    columns = (
+        type(each) is list and len(each) == len(parts[0]) > 0 and type(each[0]) not in (dict, list)
+        for each in parts
+    )
+    if not depth and len(parts) > 1 and all(columns):
+        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    return {name: _as_rows(each, rank, depth + 1) for name, each in value.items()}
+
+
 def _read_json(path: files.StrPath, batches: Iterator[Any], size: int) -> Iterator[InputTable]:
     found: dict[str, list[pl.DataFrame]] = {}
     for batch in batches:
-        lists = list(batch.values()) if isinstance(batch, dict) else []
-        if len(lists) > 1 and all(
-            type(each) is list
-            and len(each) == len(lists[0]) > 0
-            and not isinstance(each[0], dict | list)
-            for each in lists
-        ):  # a list for each column
-            batch = [dict(zip(batch, row, strict=True)) for row in zip(*lists, strict=True)]
         frames = _frames(path, batch if isinstance(batch, list) else [batch])
         frames = {at: cells for at, cells in frames.items() if "" not in cells.columns}
         if isinstance(batch, dict) and (own := frames.pop("", pl.DataFrame())).width:
@@ -286,7 +297,8 @@ def read_parts(path: files.StrPath, rank: Rank | None) -> list[InputTable]:
             return []
         if suffix not in (".json", ".jsonl", ".ndjson") and not re.match(r'[\s\[]*\{\s*"', text):
             return [_read_csv(path, text, rank)]
-        parts = _read_json(path, _json_batches(path, text), len(text))
+        batches = (_as_rows(each, rank or (lambda _: 0)) for each in _json_batches(path, text))
+        parts = _read_json(path, batches, len(text))
         del text
         return list(parts)
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:

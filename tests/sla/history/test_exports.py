@@ -214,6 +214,8 @@ READ = {
     "arrows.csv": table("Time,Change", [(sql(a), "OK -> CRITICAL" if down else "CRITICAL -> OK") for a, _, down in STATES]),
     "transitions.json": {"incidents": [{"entityState": "OK", "startTime": iso(a), "transitions": [{"name": "ACKED", "at": iso(a + MINUTE)}, {"name": "RESOLVED", "at": iso(b)}]} for a, b in OUTAGES]},
     "arrow-in-remark.csv": table("Time,Status", [(sql(a), "Down (200 -> 503)" if down else "Up") for a, _, down in STATES]),
+    "keyed-by-id.json": {f"INC-{n}": {"start": iso(a), "end": iso(b), "updates": [{"at": iso(a)}]} for n, (a, b) in enumerate(OUTAGES)},
+    "keyed-by-row.json": {name: {n: epoch(each[at], 1000) for n, each in enumerate(OUTAGES)} for at, name in enumerate(("start", "end"))},
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
@@ -265,6 +267,7 @@ STILL_DOWN = {
     "end-at-start.csv": table("Start,End,Status", [*((sql(a), sql(b), "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), sql(LAST - HOUR), "Active")]),
     **{f"{word}.csv": table("Start,Minutes down,Status", [*((sql(a), seconds(a, b) // 60, "Resolved") for a, b in OUTAGES), (sql(LAST - HOUR), 5, word)]) for word in ("In Progress", "Started", "New")},
     "pending-action.json": [{"created_at": iso(a), "resolved_at": iso(b)} for a, b in OUTAGES] + [{"created_at": iso(LAST - HOUR), "pending_actions": [{"type": "resolve", "at": iso(LAST + HOUR)}]}],
+    "keyed-by-id.json": {"incidents": {"a7": {"started": iso(LAST - HOUR)}} | {n: {"started": iso(a), "resolved": iso(b)} for n, (a, b) in enumerate(OUTAGES)}},
 }
 A, B = OUTAGES[0]
 UPDATES = [{"created_at": iso(B + HOUR), "status": "resolved"}, {"created_at": iso(A + MINUTE), "status": "investigating"}]
@@ -467,3 +470,9 @@ def test_the_reading_names_rows_that_count_but_may_be_no_downtime(tmp_path, colu
     narrowed = sla.fit(path, where=re.search('`where="(.*?)"`', " ".join(fit.notes))[1])
     assert narrowed.downtime_minutes == 170
     assert "including" not in narrowed.reading[1]
+
+
+def test_the_states_of_keyed_monitors_are_not_paired(tmp_path):
+    states = {"web1": {"time": iso(A), "up": False}, "web2": {"time": iso(B), "up": True}}
+    with pytest.raises(InputError):
+        minutes(save(tmp_path, "log.json", states))
