@@ -30,7 +30,7 @@ _MAX_DEPTH = 6  # of JSON
 _LONGEST_FIELD = 50_000  # a longer list is a table of its own, and no field of its envelope
 _TWO_OBJECTS = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_IDENTITY = r"(^|_)(name|id|key|url|host|instance)$"
+_IDENTITY = r"(^|_)(name|title|id|key|url|host|hostname|instance)$"
 
 
 def _header_row(head: Sequence[Sequence[str | None]], rank: Rank) -> int:

@@ -206,7 +206,7 @@ READ = {
     "scheduled-or-not.csv": table("Start,End,Scheduled/Unscheduled", [(sql(a), sql(b), "Scheduled" if (a, b) == PLANNED else "Unscheduled") for a, b in WITH_PLANNED]),
     "work-type.csv": table("Start,End,Work type", [(sql(a), sql(b), "Planned" if (a, b) == PLANNED else "Test") for a, b in WITH_PLANNED]),
     "close-code.csv": table("Start,End,close_code", [(sql(a), sql(b), "False positive" if (a, b) == PLANNED else "Solved") for a, b in WITH_PLANNED]),
-    "review-status.csv": table("Start,End,RCA status", [(sql(a), sql(b), s) for (a, b), s in zip(OUTAGES, ("Done", "Planned", "Cancelled"), strict=True)]),
+    "review-status.csv": table("Start,End,Postmortem status", [(sql(a), sql(b), s) for (a, b), s in zip(OUTAGES, ("Done", "Planned", "Cancelled"), strict=True)]),
     "ticket-left-open.csv": table("Start,Minutes down,Status", [(sql(a), seconds(a, b) // 60, "In progress" if a.day == 3 else "Closed") for a, b in OUTAGES]),
     "cloudwatch-real.json": {"AlarmHistoryItems": [{"AlarmName": "shop", "Timestamp": iso(a), "HistoryItemType": "StateUpdate", "HistorySummary": "Alarm updated from " + ("OK to ALARM" if d else "ALARM to OK"), "HistoryData": json.dumps({"oldState": {"stateValue": "x"}, "n": n})} for n, (a, b, d) in enumerate(STATES)]},
     "changes-among-actions.json": [{"Timestamp": iso(at), "ItemType": kind, "Summary": said} for a, b in OUTAGES for at, kind, said in ((a - MINUTE, "State", "Went from OK to INSUFFICIENT_DATA"),
@@ -249,6 +249,7 @@ ASKED = {
     "bare-duration.csv": table("start,duration", [(sql(a), seconds(a, b) // 60) for a, b in OUTAGES]),
     "failed-to.csv": table("time,status", [(sql(a), "Failed to resolve" if down else "Running") for a, _, down in STATES]),
     "one-stray-row.csv": table("time,region,status", [*((sql(a), "eu", "down" if d else "up") for a, _, d in STATES), (sql(OUTAGES[1][0] + MINUTE), "us", "up")]),
+    "titled-owners.json": {"sites": [{"title": title, "history": [{"time": iso(at), "status": "down" if d else "up"} for at, _, d in states]} for title, states in (("a", STATES), ("b", [(OUTAGES[0][0] + MINUTE, LAST, False)]))]},
 }
 STILL_DOWN = {
     "beside-maintenance.json": {"incidents": [{"started": iso(a), "resolved": iso(b)} for a, b in OUTAGES], "activeIncidents": [{"started": iso(LAST - HOUR)}],
@@ -397,6 +398,7 @@ def test_a_city_names_a_zone(tmp_path, header):
         ("Categoria", "Falha", "Manutenção"),
         ("Catégorie", "Panne", "Maintenance planifiée"),
         ("Soort", "Storing", "Onderhoud"),
+        ("Art der Störung", "Ausfall", "Wartung"),
     ],
 )
 def test_maintenance_is_known_in_other_languages(tmp_path, column, fault, work):

@@ -60,7 +60,7 @@ _KIND_NAMES = (
     STATE_NAMES + r"|\b(kind|[ck]at[eé]gor\w+|impact|severity|class\w*|resolution|mode|sheet|list|"
     r"(un)?(planned|scheduled)|close code|art|typ|tipo|soort)\b"
 )
-_OWN_NAMES = rf"\b({_KIND_NAMES}|{OWN_WORDS}|code|name|reason|custom field|workflow)\b ?"
+_OWN_NAMES = rf"\b({_KIND_NAMES}|{OWN_WORDS}|code|name|reason|custom field|workflow|task)\b ?"
 _PROGRESS = r"status|state|open|active|ongoing|resolved"
 MONITOR_NAMES = (
     r"(\w+ ){0,2}(monitor|host(name)?|service|check|object(id)?|sensor|device|instance|site|url|"
@@ -167,6 +167,21 @@ def _labels(table: InputTable, name: str, history: History) -> Labels:
     return Labels(name, cells, meanings)
 
 
+def _believed(column: Labels, field: str | None) -> dict[str, RowState]:
+    """Return the labels of a field, or else of tags, that tell of the outage itself."""
+    said, progress = column.meanings, re.search(_PROGRESS, field or "")
+    plain = {label: said[label] for label in said if re.search(_PLAIN_EXCUSES, fold(label))}
+    if field is None:
+        return plain
+    if not ((flag := _flag(field) and column.is_flag()) or _is_own(field)):
+        # `Work type` can tell of planned work, but `RCA status` is about something else.
+        return {} if progress else plain | dict.fromkeys(column.having(PLANNED), PLANNED)
+    if progress:
+        return said | dict.fromkeys(column.having(REMARK), OPEN)
+    # An outage that is not acknowledged, or is no `Problem`, has not ended by that.
+    return said | dict.fromkeys(column.having(OPEN, CLOSED if flag else OPEN), OTHER)
+
+
 def marks(rows: Rows) -> dict[RowState, Mask]:
     """Return the rows that any of their own types, tags or flags calls void, planned and so on."""
     table, contents = rows.table, {each.name: each.content for each in rows.columns}
@@ -182,19 +197,12 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
             continue
         named = _flag(field) or (content != "number" and re.search(_KIND_NAMES, field))
         typed = named and name in contents and content != "time" and not re.search(_NOT_OWN, field)
-        tags = bool(re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner)))
-        if typed and not (_flag(field) or _is_own(field)):
-            # `Work type` is like a tag, and `RCA status` says nothing of the outage.
-            typed, tags = False, not re.search(_PROGRESS, field)
+        tags = re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner))
         if (typed or tags) and not is_compound((items := table.items(name)).column(name).dtype):
-            _, cells, meanings = _labels(items, name, rows.history)
-            for label, state in meanings.items():
-                plain = typed or re.search(_PLAIN_EXCUSES, fold(label))
-                if progress := re.search(_PROGRESS, field):
-                    state = OPEN if state == REMARK else state
-                own = progress or state not in ((OPEN, CLOSED) if _flag(field) else (OPEN,))
-                if state in found and plain and own:
-                    found[state][items.rows[(cells == label).to_numpy()]] = True
+            column = _labels(items, name, rows.history)
+            for label, state in _believed(column, field if typed else None).items():
+                if state in found:
+                    found[state][items.rows[(column.cells == label).to_numpy()]] = True
     return found
 
 
@@ -202,14 +210,16 @@ def doubts(rows: Rows) -> Iterator[tuple[str, str, int]]:
     """Yield the labels that suggest that some rows which count should not, and how many rows."""
     history, kept = rows.history, rows.table.keep(rows.kept)
     named = (*(test.column for test in history.where), history.severity, rows.found.get("status"))
+    checks = rows.found["shape"] == "heartbeats"  # which may be "scheduled", or a "test"
     decided = [kept.find(name) for name in named if name]
     for name, cells, content, _ in rows.columns:
         flag = next((no for asks, no in _DOUBTFUL.items() if re.search(asks, words(name))), None)
         few = len(set(cells)) <= _MOST_LABELS and name not in decided
         if few and (content in ("other", None) or flag is not None):
             for label, count in _commonest(kept.text(name).drop_nulls(), _MOST_LABELS):
-                excused = _meaning(label) in (PLANNED, VOID) or re.fullmatch(_UNREAL, words(label))
-                if excused or (flag is not None and _TRUTH.get(fold(label)) is flag):
+                excused = not checks and _meaning(label) in (PLANNED, VOID)
+                denied = flag is not None and _TRUTH.get(fold(label)) is flag
+                if excused or denied or re.fullmatch(_UNREAL, words(label)):
                     yield name, label, count
 
 
