@@ -143,7 +143,8 @@ class Labels(NamedTuple):
 
 
 def _commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
-    return sorted(cells.alias("label").value_counts(sort=True).head(most).rows())
+    counts = cells.alias("label").value_counts(sort=True).head(most)
+    return sorted((str(label).strip(), count) for label, count in counts.rows())
 
 
 def _labels(table: InputTable, name: str, history: History) -> Labels:
@@ -208,15 +209,16 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
 
 def doubts(rows: Rows) -> Iterator[tuple[str, str, int]]:
     """Yield the labels that suggest that some rows which count should not, and how many rows."""
-    history, kept = rows.history, rows.table.keep(rows.kept)
+    history, table = rows.history, rows.table
     named = (*(test.column for test in history.where), history.severity, rows.found.get("status"))
     checks = rows.found["shape"] == "heartbeats"  # which may be "scheduled", or a "test"
-    decided = [kept.find(name) for name in named if name]
+    decided = [table.find(name) for name in named if name]
     for name, cells, content, _ in rows.columns:
         flag = next((no for asks, no in _DOUBTFUL.items() if re.search(asks, words(name))), None)
         few = len(set(cells)) <= _MOST_LABELS and name not in decided
         if few and (content in ("other", None) or flag is not None):
-            for label, count in _commonest(kept.text(name).drop_nulls(), _MOST_LABELS):
+            kept = table.column(name).filter(rows.kept).drop_nulls()
+            for label, count in _commonest(kept, _MOST_LABELS):
                 excused = not checks and _meaning(label) in (PLANNED, VOID)
                 denied = flag is not None and _TRUTH.get(fold(label)) is flag
                 if excused or denied or re.fullmatch(_UNREAL, words(label)):
