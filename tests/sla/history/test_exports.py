@@ -478,3 +478,10 @@ def test_the_states_of_keyed_monitors_are_not_paired(tmp_path):
     states = {"web1": {"time": iso(A), "up": False}, "web2": {"time": iso(B), "up": True}}
     with pytest.raises(InputError):
         minutes(save(tmp_path, "log.json", states))
+
+
+def test_a_transition_to_an_unknown_state_is_no_remark(tmp_path):
+    said = ["OK -> DOWN", "DOWN -> OK", "OK -> DOWN\nby hand", "DOWN -> OK"]
+    path = save(tmp_path, "log.csv", table("time,state", zip(map(sql, EDGES), said, strict=False)))
+    with pytest.raises(InputError, match="not understood"):
+        minutes(path)

@@ -71,7 +71,7 @@ MONITOR_NAMES = (
 _NOT_OWN = r"\b(last|latest|recent|prev(ious)?|old|prior|before|^from|from$|current \w+|expected)\b"
 _TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", *"nf0"), False)
-_CHANGE = r"(?i)(?:[^(]*\bfrom (.+?) to |([^(]+?)(?:->|=>|→))(.+)"  # `went from OK to ALARM`
+_CHANGE = r"(?is)(?:[^(]*\bfrom (.+?) to |([^(]+?)(?:->|=>|→))(.+)"  # `went from OK to ALARM`
 _MOST_LABELS = 30
 
 
