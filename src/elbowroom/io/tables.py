@@ -246,7 +246,8 @@ def _as_rows(value: Any, rank: Rank, depth: int = 0) -> Any:
         return value
     if len(parts := list(value.values())) > 1 and set(map(type, parts)) == {dict}:
         fields = {name for row in parts[:20] for name, cell in row.items() if cell not in (0, 1)}
-        if re.search(r"\d", "".join(value)) and rank(sorted(fields)) > 1:
+        keyed = re.search(r"\d", "".join(value)) and all(rank(list(row)) for row in parts[:20])
+        if keyed and rank(sorted(fields)) > 1:
             return parts
         if all(map(str.isdigit, parts[0])) and all(row.keys() == parts[0].keys() for row in parts):
             parts = [list(map(cells.get, parts[0])) for cells in parts]  # keyed by row number

@@ -216,6 +216,7 @@ READ = {
     "arrow-in-remark.csv": table("Time,Status", [(sql(a), "Down (200 -> 503)" if down else "Up") for a, _, down in STATES]),
     "keyed-by-id.json": {f"INC-{n}": {"start": iso(a), "end": iso(b), "updates": [{"at": iso(a)}]} for n, (a, b) in enumerate(OUTAGES)},
     "keyed-by-row.json": {name: {n: epoch(each[at], 1000) for n, each in enumerate(OUTAGES)} for at, name in enumerate(("start", "end"))},
+    "numbered-part.json": {"period": {"from": iso(FIRST), "to": iso(LAST)}, "site1": {"log": [{"start": iso(a), "end": iso(b)} for a, b in OUTAGES]}},
 }
 ASKED = {
     "name-differs.csv": table("time,alert,status", [(sql(a), "shop is down" if d else "shop is up", "down" if d else "up") for a, b, d in STATES]),
