@@ -486,3 +486,37 @@ def test_a_transition_to_an_unknown_state_is_no_remark(tmp_path):
     path = save(tmp_path, "log.csv", table("time,state", zip(map(sql, EDGES), said, strict=False)))
     with pytest.raises(InputError, match="not understood"):
         minutes(path)
+
+
+@pytest.mark.parametrize(
+    "header", ["Incident date,Time", "Date reported,Outage start", "Date,Hour"]
+)
+def test_a_time_of_day_is_joined_to_a_date_of_any_name(tmp_path, header):
+    rows = [(a.date(), f"{a:%H:%M}", seconds(a, b)) for a, b in OUTAGES]
+    fit = sla.fit(save(tmp_path, "log.csv", table(f"{header},Duration (s)", rows)))
+    assert list(fit.timeline.starts) == [a.timestamp() for a, _ in OUTAGES]
+
+
+def test_an_end_that_says_ongoing_is_not_joined_to_the_date(tmp_path):
+    text = "Outage date,Start,End\n2026-03-14,10:00,10:30\n2026-03-24,23:00,ongoing"
+    assert minutes(save(tmp_path, "log.csv", text)) == 90
+
+
+@pytest.mark.parametrize("end", ["2026-03-24,", ",10:30"])
+def test_half_an_end_is_not_taken_for_an_open_incident(tmp_path, end):
+    rows = f"2026-03-14,10:00,2026-03-14,10:30\n2026-03-24,10:00,{end}"
+    with pytest.raises(InputError, match=r"row 3.*half a time"):
+        minutes(save(tmp_path, "log.csv", f"Start date,Start time,End date,End time\n{rows}"))
+
+
+def test_date_slash_time_is_no_zone(tmp_path):
+    text = table("Date/Time Opened,Date/Time Closed", [map(sql, each) for each in OUTAGES])
+    assert minutes(save(tmp_path, "log.csv", text)) == 170
+
+
+def test_the_timestamp_of_a_form_is_not_trusted_over_the_time_reported(tmp_path):
+    rows = [map(sql, (a + 9 * MINUTE, a, b)) for a, b in OUTAGES]
+    path = save(tmp_path, "log.csv", table("Timestamp,Reported,Resolved", rows))
+    with pytest.raises(InputError, match="could be the start"):
+        minutes(path)
+    assert minutes(path, start="Reported") == 170

@@ -14,7 +14,7 @@ from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable, stack
 from elbowroom.io.instants import local_time
 from elbowroom.io.timestamps import Spelling
-from elbowroom.sla.history.rows import NO_TIME, OWN_WORDS, Column, Rows, profile, words
+from elbowroom.sla.history.rows import DAY, NO_TIME, OWN_WORDS, Column, Rows, profile, words
 from elbowroom.sla.history.spec import History
 
 # The words that give a column its role, the most trusted first. A ticket can be created hours after
@@ -207,23 +207,42 @@ def find_log(history: History, optional: bool, notes: list[str]) -> tuple[InputT
     return replace(table, title=table.title or title), names
 
 
+def _unless_unset(text: pl.Series, zero: bool = False) -> pl.Series:
+    """Blank the cells that say that a time has not come. A 0 says so only if `zero`."""
+    return text.set(text.str.contains(NO_TIME) & ((text != "0") | zero), None)
+
+
 def _join_dates(
     table: InputTable, columns: list[Column], duration: str | None
 ) -> tuple[dict[str, pl.Series], bool]:
     """Join times of day to their dates. Also say whether start and end share one date column."""
     joined: dict[str, pl.Series] = {}
-    days = {each.name for each in columns if each.content == "time"}
-    used = []
-    for name, cells, content, _ in columns:
-        timed = name != duration and (_trust(name, "start") or _trust(name, "end"))
+    days = [
+        name
+        for name, cells, content, _ in columns
+        if content == "time" and re.match(DAY, min(cells)) and not re.search(_NO_ROLE, words(name))
+    ]
+    used: list[str] = []
+    names = [each.name for each in columns]
+    for (name, cells, content, _), left in zip(columns, ["", *names], strict=False):
+        ending = _trust(name, "end")
+        timed = name != duration and (_trust(name, "start") or ending or words(name) == "hour")
         # Beside a date, a start time that is no date itself is a time of day, even 2330 or 23h30.
         bare = content in ("number", "other") and re.fullmatch("(start|end)( time)?", words(name))
         if timed and (bare or any(re.match(_TIME_OF_DAY + "[^/]*$", cell) for cell in cells)):
             stem = re.sub(r"\btime\b", "", words(name))
-            dates = table.find(f"{stem} date", f"date {stem}", "date", "day", "start date") or name
-            day = table.values(dates).str.strip_suffix(" 00:00:00")
+            own = [each for each in days if each == left and ending and _trust(each, "end")]
+            dates = table.find(f"{stem} date", f"date {stem}", *own, "date", "day", "start date")
+            # A date of any name will do, but a lone `Resolution time` may be a length.
+            near = used if ending else [each for each in days if each == left or len(days) == 1]
+            dates = dates or (near[0] if near and not _trust(name, "duration") else name)
+            day, clocks = (_unless_unset(table.values(each)) for each in (dates, name))
+            day = day.str.strip_suffix(" 00:00:00")
             if dates in days and not day.str.contains(":").any():
-                clocks = table.values(name).str.replace(_TIME_OF_DAY, "$1")
+                if ending and dates not in used and _trust(dates, "end"):
+                    hint = f"and {dates} make half a time; fill in both, or neither if it is open"
+                    table.refuse(day.is_null() != clocks.is_null(), name, hint)
+                clocks = clocks.str.replace(_TIME_OF_DAY, "$1")
                 clocks = clocks.str.zfill(4).zip_with(clocks.str.contains(r"^\d+$"), clocks)
                 clocks = clocks.str.replace(r"^(\d\d?)h?(\d\d)$", "$1:$2")
                 if half := table.find(f"{stem} am pm", "am pm"):
@@ -239,7 +258,9 @@ def _choose(table: InputTable, columns: list[Column], history: History) -> tuple
 
     def standing(column: Column, role: str) -> tuple[bool, int, bool, int]:
         rank, qualified = _trust(column.name, role) or _UNTRUSTED
-        late = re.search("creat|reported", said := words(column.name))
+        said = words(column.name)
+        filed = said == "timestamp" and any("reported" in words(each) for each in table.names)
+        late = filed or re.search("creat|reported", said)
         return column.sparse and qualified, rank, qualified, bool(late) + ("creat" in said)
 
     def ranked(role: str, *contents: str | None) -> list[Column]:
@@ -317,9 +338,7 @@ def read_times(table: InputTable, history: History, notes: list[str]) -> Rows:
     dated = any(each.content == "time" for each in columns if each.name == table.find(starts[0]))
     for name in ends:
         if not table.column(name).dtype.is_temporal():
-            text = table.text(name)
-            if (unset := text.str.contains(NO_TIME) & (dated | (text != "0"))).any():
-                table = table.with_columns({name: text.set(unset, None)})
+            table = table.with_columns({name: _unless_unset(table.text(name), dated)})
     # With a duration, `unit` is about that, unless the times are plain numbers too.
     unit = None if dated and not ends else history.unit
     spelling = Spelling(history.timezone, unit, history.dates)

@@ -22,6 +22,9 @@ NO_TIME = (
 )
 """What tools write for a time that has not come."""
 
+DAY = r"^([^\d:]*\d){1,8}[^\d:]*(00:00:00[.0Z]*)?$"
+"""A date with no time of day."""
+
 OWN_WORDS = (
     r"outage|incident|impact|customer|event|problem|alert|alarm|issue|ticket|case|record|service|"
     r"failure|fault|interruption|disruption|down ?time|actual|local|period|valid|sys|of|\w"

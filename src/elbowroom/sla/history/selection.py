@@ -13,12 +13,11 @@ from elbowroom.io.cells import InputTable
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history.labels import MONITOR_NAMES, RowState, States
 from elbowroom.sla.history.outages import Floats, union
-from elbowroom.sla.history.rows import Rows, folded, words
+from elbowroom.sla.history.rows import DAY, Rows, folded, words
 from elbowroom.sla.history.spec import Filter, History
 
 _IMPACTS = ("impact", "status_impact", "severity", "priority", "issue_type")
 _IDENTITY = rf"{MONITOR_NAMES}|.*\b(id|key|number|name|title|summary|problem|fingerprint)"
-_DAY = r"^([^\d:]*\d){1,8}[^\d:]*(00:00:00[.0Z]*)?$"
 _NOT_DOWN = {
     RowState.UP: "up",
     RowState.DEGRADED: "degraded but not down",
@@ -130,7 +129,7 @@ def incidents(rows: Rows, states: States, closed: Mask) -> tuple[Floats, ...]:
             rows.drop(_ended_elsewhere(rows), "ended in another row", noted=False)
         _check_rivals(rows)
         days = table.column(rows.start).head(300).cast(pl.String)
-        if not (rows.end or rows.spelling.unit) and days.str.contains(_DAY).all():
+        if not (rows.end or rows.spelling.unit) and days.str.contains(DAY).all():
             shared = pl.Series(np.where(kept & (ends > starts), starts, -np.arange(len(kept))))
             hint = "is the day of several outages, which may overlap; add their times of day"
             table.refuse(shared.is_duplicated(), rows.start, hint)
