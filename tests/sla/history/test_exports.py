@@ -520,3 +520,78 @@ def test_the_timestamp_of_a_form_is_not_trusted_over_the_time_reported(tmp_path)
     with pytest.raises(InputError, match="could be the start"):
         minutes(path)
     assert minutes(path, start="Reported") == 170
+
+
+SO_FAR = LAST - HOUR, LAST - 55 * MINUTE
+"""An outage in progress, as an export showed it five minutes in."""
+
+
+def with_newest(header, over, newest, end=lambda a, b: sql(b)):
+    rows = [(sql(a), end(a, b), over) for a, b in OUTAGES]
+    return table(header, [*rows, (sql(SO_FAR[0]), end(*SO_FAR), newest)])
+
+
+def test_a_row_that_says_down_beside_resolved_ones_is_still_open(tmp_path):
+    text = with_newest("Start,Duration (s),Status", "Resolved", "Down", seconds)
+    assert minutes(path := save(tmp_path, "log.csv", text)) == 230
+    assert sla.fit(path).downtime_minutes == 170
+
+
+def test_up_rows_before_the_only_down_row_may_be_outages_that_have_ended(tmp_path):
+    path = save(tmp_path, "log.csv", with_newest("Start,Duration (s),State", "Up", "Down", seconds))
+    with pytest.raises(InputError, match="may be an outage that has ended"):
+        minutes(path)
+    assert minutes(path, down="Up,Down") == 230
+
+
+def test_a_flag_that_says_up_marks_the_outages_that_have_ended(tmp_path):
+    text = with_newest("created_at,resolved_at,is_up", True, False).replace(sql(SO_FAR[1]), "")
+    assert minutes(save(tmp_path, "log.csv", text)) == 230
+
+
+@pytest.mark.parametrize("said", ["Ongoing", "Down"])
+def test_an_open_row_with_an_end_is_asked_about(tmp_path, said):
+    path = save(tmp_path, "log.csv", text := with_newest("Start,End,Status", "Resolved", said))
+    with pytest.raises(InputError, match=r"row 5, column End.*still open"):
+        minutes(path)
+    assert minutes(path, shape="incidents") == 175
+    assert minutes(save(tmp_path, "log.csv", text.replace(sql(SO_FAR[1]), ""))) == 230
+
+
+def test_an_open_ticket_ends_when_the_service_was_restored(tmp_path):
+    fit = sla.fit(save(tmp_path, "log.csv", with_newest("Start,Restored,Status", "Closed", "Open")))
+    assert fit.downtime_minutes == 175
+    assert "Row 5: said to be open, but taken to end as Restored says." in fit.notes
+
+
+def test_an_outage_at_the_edge_of_a_report_of_all_states_has_not_ended(tmp_path):
+    periods = [*STATES[:-1], (OUTAGES[-1][1], SO_FAR[0], False), (*SO_FAR, True)]
+    rows = [(sql(a), sql(b), "down" if down else "up") for a, b, down in periods]
+    log = read_log(history_of(save(tmp_path, "log.csv", table("From,To,State", rows)), {}))
+    assert log.closed().downtime_minutes == 170
+    assert log.down_since(LAST.timestamp()) == SO_FAR[0].timestamp()
+    assert log.known_at((LAST + 24 * HOUR).timestamp()).downtime_minutes == 175
+
+
+def test_a_lone_column_of_times_is_no_list_of_open_incidents(tmp_path):
+    path = save(tmp_path, "log.csv", f"time\n{sql(SO_FAR[0])}")
+    with pytest.raises(InputError, match="no column of end times"):
+        minutes(path)
+    assert minutes(path, shape="incidents") == 60
+
+
+@pytest.mark.parametrize("said", [("Open", "Closed"), ("Closed", "Open", "Closed")])
+def test_a_few_tickets_with_no_ends_are_not_paired(tmp_path, said):
+    rows = zip(map(sql, EDGES), said, strict=False)
+    with pytest.raises(InputError, match="no column of end times"):
+        minutes(save(tmp_path, "log.csv", table("Created,Status", rows)))
+
+
+def test_changes_beside_the_time_between_checks_are_asked_about(tmp_path):
+    rows = [(sql(a), int(not down), 60) for a, _, down in STATES]
+    path = save(tmp_path, "log.csv", table("time,status,duration", rows))
+    with pytest.raises(InputError, match='`down="0"`'):
+        minutes(path)
+    with pytest.raises(InputError, match='`shape="changes"`'):
+        minutes(path, down=0)
+    assert minutes(path, down=0, shape="changes") == 170

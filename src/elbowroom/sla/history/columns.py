@@ -97,6 +97,11 @@ def names_a_start(name: str) -> bool:
     return (_trust(name, "start") or _UNTRUSTED)[0] < 2
 
 
+def names_a_recovery(name: str) -> bool:
+    """Return whether a column holds ends that have come, where an `End` may be an estimate."""
+    return (_trust(name, "end") or (0,))[0] > 0
+
+
 def missing(table: InputTable, role: str, hint: str = "") -> InputError:
     """Return the error for a table that has no column for its starts, or for its ends."""
     options = "`start=`" if role == "start" else "`end=` or `duration=`"

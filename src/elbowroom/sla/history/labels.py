@@ -147,7 +147,8 @@ def _commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
     return sorted((str(label).strip(), count) for label, count in counts.rows())
 
 
-def _labels(table: InputTable, name: str, history: History) -> Labels:
+def labels_of(table: InputTable, name: str, history: History) -> Labels:
+    """Return a column with the meaning of each of its labels."""
     cells = (table.values if _flag(name) else table.text)(name).fill_null("")
     meanings = {
         label: _meaning(label) if label else UNKNOWN for label, _ in _commonest(cells, 1000)
@@ -200,7 +201,7 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
         typed = named and name in contents and content != "time" and not re.search(_NOT_OWN, field)
         tags = re.fullmatch(r"(label|tag)s?( name)?|(root )?cause|reason", words(inner))
         if (typed or tags) and not is_compound((items := table.items(name)).column(name).dtype):
-            column = _labels(items, name, rows.history)
+            column = labels_of(items, name, rows.history)
             for label, state in _believed(column, field if typed else None).items():
                 if state in found:
                     found[state][items.rows[(column.cells == label).to_numpy()]] = True
@@ -265,11 +266,11 @@ def status_column(rows: Rows, timed: bool) -> Labels | None:
         )
 
     unfit = rf"{_NOT_OWN}|(\b|event)id$|^({MONITOR_NAMES})$"
-    candidates = [_labels(table, history.status, history)] if history.status else []
+    candidates = [labels_of(table, history.status, history)] if history.status else []
     for name, cells, content, _ in () if candidates else rows.columns:
         few = 0 < len(set(cells)) <= _MOST_LABELS
         if few and content != "time" and not re.search(unfit, words(name)):
-            candidates.append(trusted(_labels(table, name, history)))
+            candidates.append(trusted(labels_of(table, name, history)))
     if not candidates:
         if down:
             raise InputError(f"{table.path}: name the column that `down=` is about with `status=`")

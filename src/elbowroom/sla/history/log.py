@@ -220,7 +220,7 @@ def _coverage(rows: Rows, states: States) -> tuple[tuple[float, float] | None, O
     """Return a log's span, and the times that it calls unknown or, if it reports up, omits."""
     starts, reports_up = rows.starts, rows.interval < math.inf
     last_checks = starts + (rows.interval if reports_up else 0)
-    every = np.r_[starts, np.where(np.isinf(rows.ends), last_checks, rows.ends)]
+    every = np.r_[starts, np.where(np.isinf(rows.ends), last_checks, rows.ends), rows.cut]
     if np.isnan(every).all():
         return None, _NOTHING
     span = float(np.nanmin(every)), float(np.nanmax(every))

@@ -98,12 +98,19 @@ class Rows:
     """Of bare durations."""
     interval: float = math.inf
     """Between the last heartbeats; zero for rows that fill the time, and otherwise infinite."""
+    cut: float = math.nan
+    """The end of the last row, if the rows fill the time."""
     left_out: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def kept(self) -> Mask:
         """Which rows still count as downtime."""
         return np.ones(len(self.table), bool)
+
+    @cached_property
+    def said_open(self) -> Mask:
+        """Which incidents say that they are still open."""
+        return np.zeros(len(self.table), bool)
 
     def note(self, chosen: Mask, remark: str) -> None:
         """Make a note on some rows, if they are incidents and so can be named one by one."""

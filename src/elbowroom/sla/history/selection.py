@@ -11,6 +11,7 @@ from elbowroom.errors import InputError, suggest
 from elbowroom.io import timestamps
 from elbowroom.io.cells import InputTable
 from elbowroom.io.timestamps import Mask
+from elbowroom.sla.history.columns import names_a_recovery
 from elbowroom.sla.history.labels import MONITOR_NAMES, RowState, States
 from elbowroom.sla.history.outages import Floats, union
 from elbowroom.sla.history.rows import DAY, Rows, folded, words
@@ -109,6 +110,18 @@ def _check_rivals(rows: Rows) -> None:
             )
 
 
+def _check_open_ends(rows: Rows) -> None:
+    """Ask about an open row whose end may be an estimate, or the time of the export."""
+    ended = rows.kept & rows.said_open & np.isfinite(rows.ends)
+    if rows.end and not (rows.history.shape or names_a_recovery(rows.end)):
+        problem = (
+            "is the end of a row that says that it is still open. If the outage goes on, clear "
+            'the cell. If it ended then, give `shape="incidents"`'
+        )
+        rows.table.refuse(ended & (rows.ends > np.nanmax(rows.starts)), rows.end, problem)
+    rows.note(ended, f"said to be open, but taken to end as {rows.end or rows.duration} says")
+
+
 def incidents(rows: Rows, states: States, closed: Mask) -> tuple[Floats, ...]:
     """Return the starts, ends and severities of the rows that are downtime."""
     table, history, starts, ends, kept = rows.table, rows.history, rows.starts, rows.ends, rows.kept
@@ -128,6 +141,7 @@ def incidents(rows: Rows, states: States, closed: Mask) -> tuple[Floats, ...]:
         if np.isinf(ends[kept]).any():
             rows.drop(_ended_elsewhere(rows), "ended in another row", noted=False)
         _check_rivals(rows)
+        _check_open_ends(rows)
         days = table.column(rows.start).head(300).cast(pl.String)
         if not (rows.end or rows.spelling.unit) and days.str.contains(DAY).all():
             shared = pl.Series(np.where(kept & (ends > starts), starts, -np.arange(len(kept))))

@@ -24,6 +24,7 @@ BRIEF_SECONDS = 15
 _CHECK_SECONDS = 900  # steady rows closer than this are checks, even if they have lengths
 _RARE_SECONDS = 7200  # rows further apart than this are no checks
 _IF_CHANGES = ' Only if each row is a change of state, give `shape="changes"`.'
+_IF_OPEN = ' Only if the service is still down, give `shape="incidents"`.'
 
 
 class Timeline:
@@ -137,7 +138,8 @@ def _are_sparse(rows: Rows) -> bool:
 
 def _are_over(rows: Rows, status: Labels) -> bool:
     """Return whether the rows that say OK are outages that have ended, as some tools mark them."""
-    if not (said := set(map(fold, status.having(UP)))) or said - {"ok", "normal", "up"}:
+    said = words(status.name).split()[-1:] if status.is_flag() else map(fold, status.having(UP))
+    if not status.having(UP) or set(said) - {"ok", "normal", "up"}:
         return False
     states, lasting = status.states(), _lengths(rows) > 0
     up, begun = states == UP, np.isin(states, (DOWN, OPEN))
@@ -149,14 +151,14 @@ def _are_over(rows: Rows, status: Labels) -> bool:
     )
 
 
-def _tiles(rows: Rows, timeline: Timeline) -> bool:
+def _tiles(rows: Rows, timeline: Timeline, among: Mask | bool = True) -> bool:
     """Return whether rows last until the next, in some unit, as states do and outages do not.
 
     A row may also give the length of the state before it.
     """
     own = _lengths(rows)
     for lengths in (own,) if rows.end else (own, timeline.following(own)):
-        known = np.isfinite(timeline.gaps) & (lengths > 0)
+        known = np.isfinite(timeline.gaps) & (lengths > 0) & among
         for scale in (1,) if rows.end else (1, 60, 3600, 1e-3, 1e3):
             close = np.isclose(lengths * scale, timeline.gaps, 0.01, 61)
             if close[known].sum() > 0.8 * known.sum():
@@ -168,6 +170,13 @@ def _is_a_change(rows: Rows, status: Labels) -> bool:
     """Return whether a lone row is a change of state, and no ticket or error message."""
     named = re.search(labels.STATE_NAMES, words(status.name)) and status.is_own()
     return bool(named) and not rows.duration and rows.table.part != tables.DOCUMENT
+
+
+def _are_tickets(rows: Rows, status: Labels) -> bool:
+    """Return whether each row has a status beside the time at which it began or was filed."""
+    filed = names_a_start(rows.start) or "creat" in words(rows.start)
+    logged = re.search("history|updates|events|log", rows.table.part.lower())
+    return filed and not logged and words(status.name).endswith(("status", "state"))
 
 
 def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
@@ -183,6 +192,9 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         # Firing and resolved may come in pairs.
         if (over := states == CLOSED).any() or (begun.any() and (timed or OTHER not in states)):
             paired = 0 < over.sum() <= begun.sum() + 1 and (after[over] != CLOSED).all()
+            # Tickets that are open or closed take turns by chance, if they are few.
+            pairs = (after == CLOSED).sum()
+            paired = paired and (timed or pairs >= (3 if _are_tickets(rows, status) else 1))
             alone = len(table) == 1 and states[0] == DOWN and _is_a_change(rows, status)
             paired = (alone or (paired and begun.any())) and not rows.end
             return "changes" if paired and (not timed or _tiles(rows, timeline)) else "incidents"
@@ -190,6 +202,11 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         values = len(status.meanings)
         filling = timed and len(table) > 3 and values > 1 and _tiles(rows, timeline)
         coded = (named and (steady or values > 1)) or 1 < values < 4
+        # Two codes that take turns are states, whatever a duration beside them measures.
+        codes = values == 2 and all(map(str.isdigit, status.meanings)) and not rows.end
+        if codes and named:
+            first = (status.cells == status.cells[0]).to_numpy()
+            filling = filling or (timeline.following(first) == first).mean() < 0.2
         if filling or (named and checks) or (coded and not timed):
             raise status.question(table, "its rows seem to be states", gaps)
         return "incidents"
@@ -197,11 +214,23 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         tiles = _tiles(rows, timeline)
         plain = words(status.name).endswith(("status", "state")) or status.is_flag()
         plain = (plain and status.is_own()) or "up" in map(fold, status.meanings)
-        told = plain and (_lengths(rows)[begun] > 0).any()
+        # Where only the newest rows are down, the column may say how each incident stands now.
+        lasting = _lengths(rows) > 0
+        past = begun & ((rows.starts < rows.starts[up].max(initial=0)) | ~lasting[up].any())
+        told = plain and lasting[past].any()
         lone = list(map(fold, status.meanings)) == ["up"] and len(table) == 1 and status.is_own()
         if not (tiles or told or lone or history.down or history.status):
             raise status.question(table, "a row that says up may be an outage that has ended")
-        if rows.end or history.duration or not tiles:
+        if rows.end or history.duration:
+            return "incidents"
+        if not tiles:
+            recovers = (after[begun] == UP).sum() > begun.sum() / 2 and lasting[up].any()
+            if recovers and not _tiles(rows, timeline, begun):
+                raise InputError(
+                    f"{table.path}: column {rows.duration} is not the time from a row that says "
+                    f"down to the next that says up.{_IF_CHANGES} If it is the downtime, give "
+                    f'`duration="{rows.duration}"`'
+                )
             return "incidents"
     up |= states == CLOSED
     # A list of things that are up now is no log, and nor is a list of failures that never end.
@@ -235,20 +264,24 @@ def _until_next(rows: Rows, timeline: Timeline, states: States) -> None:
     rows.ends = ends
 
 
-def _as_given(rows: Rows, states: States, is_open: Mask, closed: Mask) -> None:
+def _as_given(rows: Rows, states: States, closed: Mask) -> None:
     """Make each row last as long as it says."""
+    is_open = rows.said_open
     if rows.duration and (wanted := np.isnan(rows.ends) & (closed if rows.end else ~is_open)).any():
         lengths, rows.unit = _durations(rows)
         # The duration so far of an open row reaches the newest row. Otherwise it is final.
         final = (lengths > 0) & (rows.starts + 2 * lengths + 3600 < np.nanmax(rows.starts))
         rows.ends = np.where(wanted | (final & (not rows.end)), rows.starts + lengths, rows.ends)
     if not (rows.end or rows.duration or is_open.all()):
-        raise missing(rows.table, "end")
+        hint = _IF_CHANGES if is_open.any() else _IF_OPEN if len(rows.table.names) == 1 else ""
+        raise missing(rows.table, "end", hint)
     rows.found |= {"end": rows.end} if rows.end else {"duration": rows.duration}
-    # A log that accounts for its time up says nothing of the time outside its rows.
-    if UP in states and (rows.ends - rows.starts).sum() > 0.95 * np.ptp([rows.starts, rows.ends]):
-        rows.interval = 0
     unended = np.isnan(rows.ends) | (is_open & (rows.ends == rows.starts))
+    # A log that accounts for its time up says nothing of the time outside its rows. An outage that
+    # reaches its edge was cut there, and has not ended.
+    if UP in states and (rows.ends - rows.starts).sum() > 0.95 * np.ptp([rows.starts, rows.ends]):
+        rows.interval, rows.cut = 0, rows.ends.max()
+        unended |= (states == DOWN) & (rows.ends == rows.cut)
     rows.ends = np.where(unended, np.inf, rows.ends)
 
 
@@ -301,7 +334,8 @@ def read_states(rows: Rows) -> tuple[States, Mask, Labels | None]:
         marks[CLOSED] |= status.states() == UP
         status = None
     # JSON leaves out the end of an open incident, so a feed of only such has no column for it.
-    if all_open := len(table.names) == 1 or (table.find("begin") and table.find("status_impact")):
+    lone = len(table.names) == 1 and history.shape
+    if all_open := lone or (table.find("begin") and table.find("status_impact")):
         marks[OPEN][:] = not timed
     timeline = None
     if status and history.shape != "incidents":
@@ -312,7 +346,13 @@ def read_states(rows: Rows) -> tuple[States, Mask, Labels | None]:
         raise InputError(f"{table.path}: name the column that says up or down with `status=`")
     states = _states(rows, status, marks)
     if not timeline:
-        _as_given(rows, states, marks[OPEN] & ~marks[CLOSED], marks[CLOSED])
+        # Beside rows that say that they are over, a row that says down is still open.
+        if status and status.is_own():
+            own = labels.labels_of(table, status.name, history).states()
+            if ((own == CLOSED) | ((own == UP) & (states == DOWN))).any():
+                marks[OPEN] |= own == DOWN
+        rows.said_open[:] = marks[OPEN] & ~marks[CLOSED]
+        _as_given(rows, states, marks[CLOSED])
         return states, marks[CLOSED], status
     states = timeline.carried(states) if REMARK in states else states
     _until_next(rows, timeline, states)
