@@ -463,6 +463,9 @@ def test_the_last_row_is_not_suggested_as_down_for_having_no_length(tmp_path):
         ("informational", "false", "true"),
         ("Environment", "production", "staging"),
         ("Team", "Network", "Maintenance"),
+        ("Title", "API down", "Scheduled maintenance: database"),
+        ("Suppressed", "false", "true"),
+        ("Resolution", "Fixed", "Invalid"),
     ],
 )
 def test_the_reading_names_rows_that_count_but_may_be_no_downtime(tmp_path, column, usual, odd):
@@ -595,3 +598,66 @@ def test_changes_beside_the_time_between_checks_are_asked_about(tmp_path):
     with pytest.raises(InputError, match='`shape="changes"`'):
         minutes(path, down=0)
     assert minutes(path, down=0, shape="changes") == 170
+
+
+def with_planned(column, usual, odd):
+    rows = [(sql(a), sql(b), odd if (a, b) == PLANNED else usual) for a, b in WITH_PLANNED]
+    return table(f"Start,End,{column}", rows)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("Type", "U", "P"),
+        ("Flag", "U", "P"),
+        ("Type", "", "P"),
+        ("Planned/Unplanned", "UP", "P"),
+        ("Outage type", "U", "S"),
+        ("Class", "Fault", "PM"),
+        ("Type", "Unplanned", "Planned - OS patching"),
+        ("Issue Type", "Incident", "Service Request"),
+    ],
+)
+def test_a_type_that_may_be_no_outage_is_asked_about(tmp_path, labels):
+    path = save(tmp_path, "log.csv", with_planned(*labels))
+    with pytest.raises(InputError, match="may be planned work") as question:
+        minutes(path)
+    filters = re.findall('`where="(.*?)"`', str(question.value))
+    assert [minutes(path, where=each) for each in filters] == [170, 410]
+
+
+@pytest.mark.parametrize(
+    ("labels", "total"),
+    [
+        (("Monitor status", "Down", "Maintenance"), 170),
+        (("Final status", "Resolved", "Duplicate"), 170),
+        (("Reason", "Power", "Scheduled downtime"), 170),
+        (("Cause", "Power", "Scheduled upgrade"), 410),
+        (("Type", "Outage", "Routine maintenance"), 170),
+        (("Resolution", "Fixed", "Not an incident"), 170),
+        (("Was this planned?", "No", "Yes"), 170),
+        (("Exclude from uptime", "No", "Yes"), 170),
+        (("in_downtime", "0", "1"), 170),
+        (("In SDT", "no", "yes"), 170),
+        (("Type", "Outage", "Unplanned maintenance"), 410),
+        (("Cause", "Power", "Scheduled job failed"), 410),
+        (("Impact", "H", "M"), 410),
+        (("Issue Type", "Task", "Task"), 410),
+    ],
+)
+def test_only_a_plain_excuse_leaves_a_row_out(tmp_path, labels, total):
+    assert minutes(save(tmp_path, "log.csv", with_planned(*labels))) == total
+
+
+def test_a_recovery_in_words_among_transitions_is_no_remark(tmp_path):
+    said = ["OK -> DOWN", "Recovered after a restart", *["OK -> DOWN", "DOWN -> OK"] * 2]
+    rows = zip(map(sql, EDGES[1:]), said, strict=False)
+    with pytest.raises(InputError, match="not understood"):
+        minutes(path := save(tmp_path, "log.csv", table("time,state", rows)))
+    assert minutes(path, down="OK -> DOWN") == 170
+
+
+def test_a_downtime_stands_in_for_the_blank_end_of_an_earlier_row(tmp_path):
+    rows = [(sql(a), "" if a.day == 14 else sql(b), seconds(a, b)) for a, b in OUTAGES]
+    fit = sla.fit(path := save(tmp_path, "log.csv", table("Start,End,Duration (s)", rows)))
+    assert fit.downtime_minutes == minutes(path, **fit.history | {"file": None}) == 170

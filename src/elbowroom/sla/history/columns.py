@@ -13,7 +13,7 @@ from elbowroom.errors import InputError, suggest
 from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable, stack
 from elbowroom.io.instants import local_time
-from elbowroom.io.timestamps import Spelling
+from elbowroom.io.timestamps import Mask, Spelling
 from elbowroom.sla.history.rows import DAY, NO_TIME, OWN_WORDS, Column, Rows, profile, words
 from elbowroom.sla.history.spec import History
 
@@ -43,6 +43,7 @@ _ASIDES = r"(?i)^.*\.(?=.)|[(\[].*|went|going|came|again"
 _NO_ROLE = (
     r"\b(updated?|modified|viewed|ack\w*|planned|scheduled|target|due|expected|estimated|next|"
     r"respon\w+|business|uptime|last (occurred|seen)|deleted|cancell?ed|retrospective|postmortem|"
+    r"in downtime|downtime depth|"
     r"pending|snoozed|silenced|muted|work (start|end)|to (detect|engage|first|alert)|assigned|"
     r"\d{4} \d\d \d\d)\b"
 )
@@ -100,6 +101,13 @@ def names_a_start(name: str) -> bool:
 def names_a_recovery(name: str) -> bool:
     """Return whether a column holds ends that have come, where an `End` may be an estimate."""
     return (_trust(name, "end") or (0,))[0] > 0
+
+
+def is_downtime(table: InputTable, name: str | None) -> Mask | bool:
+    """Return which rows have a cell in a column, if it plainly holds the downtime."""
+    if name is None or not re.fullmatch(_DOWNTIME, words(name)):
+        return False
+    return table.values(name).is_not_null().to_numpy()
 
 
 def missing(table: InputTable, role: str, hint: str = "") -> InputError:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -29,7 +28,10 @@ class RowState(IntEnum):
 
 OTHER, DOWN, UP, DEGRADED, UNKNOWN, PLANNED, VOID, OPEN, CLOSED, REMARK = RowState
 
-_REMOVED = "cancell?ed|duplicated?|declined|deleted|discarded|merged|rejected|excluded?( from sla)?"
+_REMOVED = (
+    r"cancell?ed|duplicated?|declined|deleted|discarded|merged|rejected|void(ed)?|excused|"
+    r"excluded?( from \w+)?"
+)
 _VOCABULARY = {
     DOWN: "down|crit(ical)?|(major|partial|unplanned)? ?outage|fail(ed|ing|ures?)?|error|offline|"
     "unreachable|unavailable|unhealthy|alarm|alert(ing)?|not (ok|available|responding)|trouble",
@@ -37,28 +39,26 @@ _VOCABULARY = {
     "normal",
     DEGRADED: "warn(ing)?|degraded( ?performance)?|slow|pending|unconfirmed( down)?",
     UNKNOWN: "unknown|paused?|no ?data|insufficient data|unmonitored|suspended",
-    PLANNED: r"(under ?)?((planned|scheduled|maintenances?)\b ?)+"
-    r"(outages?|down(time)?|works?|change|window)?|planned \w+|(planned|scheduled) .* maintenance|"
+    PLANNED: r"(under ?|routine )?((planned|scheduled|maint(enances?)?|sdt(ed)?)\b ?)+"
+    r"(outages?|down(time)?|works?|change|window|upgrade|patching|reboot)?|"
+    r"planned \w+|(planned|scheduled) .* maintenance|"
     r"(geplante? )?(wartung|onderhoud)\w*|geplant|(mantenimiento|manuten\w+|maintenance planifi).*",
     VOID: _REMOVED + r"|false (alarm|positive)|test|drill|spam|tutorial|\w+ advisory|"
-    "account notification",
+    "account notification|not an (incident|outage)",
     OPEN: "open(ed)?|problem|active|ongoing|firing|fired|trigger(ed)?|acknowledged?|investigating|"
     "identified|monitoring|new|progress|unresolved|(un)?acked",
     CLOSED: "resolved?|closed?|done|completed|recover(ed|y)|restored|cleared|fixed|postmortem",
     REMARK: r"notif\w+( info)?|escalated?|(re)?assign(ed)?|annotate|comment|note|start(ed)?",
 }
 # A cause or a tag such as "test" or "rejected" may well be that of a real outage.
-_PLAIN_EXCUSES = r"maintenance|planned( work| outage| downtime)?$|false|duplicate"
+_PLAIN_EXCUSES = r"maint|(planned|scheduled)( work| outage| downtime)?$|false|duplicate"
 _COUNTED = r"(is )?(unplanned|unscheduled)|(counts?|included?) \w+ sla|sla (relevant|impacting)"
-_UNREAL = r"staging|dev(elopment)?|testing|qa|uat|sandbox|(non|pre) ?prod\w*|no (\w+ )?impact"
-_DOUBTFUL = {r"(impact|affect)(ed|ing)?$|facing|production$": False, "informational": True}
-"""The answers that suggest that a row is no downtime, by the name of their column."""
 _OPPOSITES = {UP: DOWN, DOWN: UP, OPEN: CLOSED, CLOSED: OPEN}
-_FILLER = r"\b(is|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
+_FILLER = r"\b(is|was|this|has|in|host|service|probe|monitor|state|status|hard|soft|log entry)\b ?"
 STATE_NAMES = r"\b(status|state|event|type|result|outcome|up|down|outage|success\w*|fail\w*|ok)\b"
 _KIND_NAMES = (
     STATE_NAMES + r"|\b(kind|[ck]at[eé]gor\w+|impact|severity|class\w*|resolution|mode|sheet|list|"
-    r"(un)?(planned|scheduled)|close code|art|typ|tipo|soort)\b"
+    r"(un)?(planned|scheduled)|clos(e|ure) code|nature|art|typ|tipo|soort)\b"
 )
 _OWN_NAMES = rf"\b({_KIND_NAMES}|{OWN_WORDS}|code|name|reason|custom field|workflow|task)\b ?"
 _PROGRESS = r"status|state|open|active|ongoing|resolved"
@@ -69,15 +69,16 @@ MONITOR_NAMES = (
     r"( (friendly |display )?(id|name|key|url|number|instance|description))?"
 )
 _NOT_OWN = r"\b(last|latest|recent|prev(ious)?|old|prior|before|^from|from$|current \w+|expected)\b"
-_TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True)
-_TRUTH |= dict.fromkeys(("false", "no", *"nf0"), False)
+TRUTH = dict.fromkeys(("true", "yes", *"ytx1"), True)
+TRUTH |= dict.fromkeys(("false", "no", *"nf0"), False)
 _CHANGE = r"(?is)(?:[^(]*\bfrom (.+?) to |([^(]+?)(?:->|=>|→))(.+)"  # `went from OK to ALARM`
-_MOST_LABELS = 30
+MOST_LABELS = 30
 
 
-def _meaning(label: str) -> RowState:
-    if (change := re.fullmatch(_CHANGE, label[:200])) and _meaning(change[1] or change[2]):
-        return _meaning(change[3])
+def meaning(label: str) -> RowState:
+    """Return what a label says of its row."""
+    if (change := re.fullmatch(_CHANGE, label[:200])) and meaning(change[1] or change[2]):
+        return meaning(change[3])
     said = words(unicodedata.normalize("NFKC", label[:200]).partition("(")[0])
     said = re.sub(_FILLER, "", said.replace("in downtime", "planned")).strip()
     return next((state for state, each in _VOCABULARY.items() if re.fullmatch(each, said)), OTHER)
@@ -87,7 +88,7 @@ def _flag(name: str) -> dict[bool | None, RowState]:
     """Return what yes and no mean in a column of this name, such as `is_up` or `Planned?`."""
     if re.fullmatch(_COUNTED, said := words(own := name.partition("{")[0].rpartition(".")[2])):
         return {True: OTHER, False: VOID if "sla" in said else PLANNED}
-    return {True: yes, False: _OPPOSITES.get(yes, OTHER)} if (yes := _meaning(own)) else {}
+    return {True: yes, False: _OPPOSITES.get(yes, OTHER)} if (yes := meaning(own)) else {}
 
 
 def _is_own(said: str) -> bool:
@@ -107,7 +108,7 @@ class Labels(NamedTuple):
 
     def is_flag(self) -> bool:
         """Return whether the column answers yes or no to its name."""
-        return all(fold(label) in _TRUTH for label in self.meanings if label)
+        return all(fold(label) in TRUTH for label in self.meanings if label)
 
     def is_own(self) -> bool:
         """Return whether the column tells of its row, as `Notification status` does not."""
@@ -142,7 +143,8 @@ class Labels(NamedTuple):
         )
 
 
-def _commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
+def commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
+    """Return the commonest labels of a column and their counts, in alphabetical order."""
     counts = cells.alias("label").value_counts(sort=True).head(most)
     return sorted((str(label).strip(), count) for label, count in counts.rows())
 
@@ -150,16 +152,17 @@ def _commonest(cells: pl.Series, most: int) -> list[tuple[str, int]]:
 def labels_of(table: InputTable, name: str, history: History) -> Labels:
     """Return a column with the meaning of each of its labels."""
     cells = (table.values if _flag(name) else table.text)(name).fill_null("")
-    meanings = {
-        label: _meaning(label) if label else UNKNOWN for label, _ in _commonest(cells, 1000)
-    }
+    meanings = {label: meaning(label) if label else UNKNOWN for label, _ in commonest(cells, 1000)}
     if (truths := _flag(name)) and Labels(name, cells, meanings).is_flag():
-        meanings = {label: truths.get(_TRUTH.get(fold(label)), UNKNOWN) for label in meanings}
+        meanings = {label: truths.get(TRUTH.get(fold(label)), UNKNOWN) for label in meanings}
     changes = [meanings[label] for label in meanings if re.fullmatch(_CHANGE, label[:200])]
     if DOWN in changes and OTHER not in changes:  # then a row that tells of no change makes none
-        meanings = {label: state or REMARK for label, state in meanings.items()}
+        for label in (label for label, state in meanings.items() if not state):
+            said = words(label[:200]).split()
+            if "down" not in said and {UP, CLOSED}.isdisjoint(map(meaning, said)):
+                meanings[label] = REMARK
     # A value that the user asks for by name is meant to count, even `maintenance`.
-    asked = [label for label in history.down if fold(label) not in _TRUTH]
+    asked = [label for label in history.down if fold(label) not in TRUTH]
     for test in history.where:
         asked += test.values if (test.operator, table.find(test.column)) == ("=", name) else ()
     asked += history.weights or () if table.find(history.severity or "") == name else ()
@@ -177,7 +180,11 @@ def _believed(column: Labels, field: str | None) -> dict[str, RowState]:
         return plain
     if not ((flag := _flag(field) and column.is_flag()) or _is_own(field)):
         # `Work type` can tell of planned work, but `RCA status` is about something else.
-        return {} if progress else plain | dict.fromkeys(column.having(PLANNED), PLANNED)
+        if progress:
+            return {
+                each: said[each] for each in plain if fold(each) not in ("planned", "scheduled")
+            }
+        return plain | dict.fromkeys(column.having(PLANNED), PLANNED)
     if progress:
         return said | dict.fromkeys(column.having(REMARK), OPEN)
     # An outage that is not acknowledged, or is no `Problem`, has not ended by that.
@@ -206,24 +213,6 @@ def marks(rows: Rows) -> dict[RowState, Mask]:
                 if state in found:
                     found[state][items.rows[(column.cells == label).to_numpy()]] = True
     return found
-
-
-def doubts(rows: Rows) -> Iterator[tuple[str, str, int]]:
-    """Yield the labels that suggest that some rows which count should not, and how many rows."""
-    history, table = rows.history, rows.table
-    named = (*(test.column for test in history.where), history.severity, rows.found.get("status"))
-    checks = rows.found["shape"] == "heartbeats"  # which may be "scheduled", or a "test"
-    decided = [table.find(name) for name in named if name]
-    for name, cells, content, _ in rows.columns:
-        flag = next((no for asks, no in _DOUBTFUL.items() if re.search(asks, words(name))), None)
-        few = len(set(cells)) <= _MOST_LABELS and name not in decided
-        if few and (content in ("other", None) or flag is not None):
-            kept = table.column(name).filter(rows.kept).drop_nulls()
-            for label, count in _commonest(kept, _MOST_LABELS):
-                excused = not checks and _meaning(label) in (PLANNED, VOID)
-                denied = flag is not None and _TRUTH.get(fold(label)) is flag
-                if excused or denied or re.fullmatch(_UNREAL, words(label)):
-                    yield name, label, count
 
 
 def _as_listed(column: Labels, down: set[str]) -> Labels:
@@ -268,7 +257,7 @@ def status_column(rows: Rows, timed: bool) -> Labels | None:
     unfit = rf"{_NOT_OWN}|(\b|event)id$|^({MONITOR_NAMES})$"
     candidates = [labels_of(table, history.status, history)] if history.status else []
     for name, cells, content, _ in () if candidates else rows.columns:
-        few = 0 < len(set(cells)) <= _MOST_LABELS
+        few = 0 < len(set(cells)) <= MOST_LABELS
         if few and content != "time" and not re.search(unfit, words(name)):
             candidates.append(trusted(labels_of(table, name, history)))
     if not candidates:

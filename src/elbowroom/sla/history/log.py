@@ -17,7 +17,7 @@ from elbowroom.io.cells import InputTable
 from elbowroom.io.instants import counts_from_zero, local_time, show_time
 from elbowroom.io.tables import read_table
 from elbowroom.io.timestamps import Mask
-from elbowroom.sla.history import columns, labels, selection, shapes
+from elbowroom.sla.history import columns, doubts, selection, shapes
 from elbowroom.sla.history.labels import Labels, RowState, States
 from elbowroom.sla.history.outages import Floats, Outages, union
 from elbowroom.sla.history.rows import Rows
@@ -152,9 +152,10 @@ def _account(
     shape = "changes of state" if keys["shape"] == "changes" else keys["shape"]
     inside = f" ({', '.join(parts[:5])}{', ...' if len(parts) > 5 else ''})" if parts else ""
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in rows.left_out.items()) or "none"
-    doubtful = list(labels.doubts(rows))[:5]
+    doubtful = list(doubts.doubtful_labels(rows))[:5]
     for name, label, _ in doubtful:
         hint = f'`where="{name}!={label}"` leaves them out'
+        hint = "remove them if they should not" if "," in label else hint  # it splits a filter
         rows.notes.append(f"Rows with {name} {label} count as downtime; {hint}.")
     among = "; ".join(f"{count:,} with {name} {label}" for name, label, count in doubtful)
     return (
@@ -270,6 +271,7 @@ def read_log(
     rows.table.refuse(rows.kept & np.isnan(rows.starts), rows.start, problem)
     span, gaps = _coverage(rows, states)
     starts, ends, levels = selection.incidents(rows, states, closed)
+    doubts.check_types(rows)
     reading, pinned = _account(rows, states, status, parts), _pinned(rows)
     log = Log(history, starts, ends, levels, len(states), span, tuple(notes), reading, pinned)
     _check_plausible(log, rows.unit, status)

@@ -13,7 +13,7 @@ from elbowroom.io import tables, timestamps
 from elbowroom.io.cells import InputTable
 from elbowroom.io.timestamps import Mask
 from elbowroom.sla.history import labels
-from elbowroom.sla.history.columns import missing, names_a_start
+from elbowroom.sla.history.columns import is_downtime, missing, names_a_start
 from elbowroom.sla.history.labels import CLOSED, DOWN, OPEN, OTHER, REMARK, UP, Labels, States
 from elbowroom.sla.history.outages import Floats
 from elbowroom.sla.history.rows import Rows, fold, folded, words
@@ -201,12 +201,13 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         named = re.search(labels.STATE_NAMES + "|value", words(status.name))
         values = len(status.meanings)
         filling = timed and len(table) > 3 and values > 1 and _tiles(rows, timeline)
-        coded = (named and (steady or values > 1)) or 1 < values < 4
+        coded = (named and (steady or values > 1)) or 1 < values < min(4, len(table))
         # Two codes that take turns are states, whatever a duration beside them measures.
         codes = values == 2 and all(map(str.isdigit, status.meanings)) and not rows.end
         if codes and named:
             first = (status.cells == status.cells[0]).to_numpy()
-            filling = filling or (timeline.following(first) == first).mean() < 0.2
+            repeats = (timeline.following(first) == first)[np.isfinite(gaps)]
+            filling = filling or repeats.sum() <= len(repeats) / 5
         if filling or (named and checks) or (coded and not timed):
             raise status.question(table, "its rows seem to be states", gaps)
         return "incidents"
@@ -214,17 +215,18 @@ def _shape(rows: Rows, status: Labels, timeline: Timeline, timed: bool) -> str:
         tiles = _tiles(rows, timeline)
         plain = words(status.name).endswith(("status", "state")) or status.is_flag()
         plain = (plain and status.is_own()) or "up" in map(fold, status.meanings)
-        # Where only the newest rows are down, the column may say how each incident stands now.
+        # If most rows say up and are short, the column may say how each incident stands now.
         lasting = _lengths(rows) > 0
-        past = begun & ((rows.starts < rows.starts[up].max(initial=0)) | ~lasting[up].any())
-        told = plain and lasting[past].any()
+        now = lasting[up].sum() >= begun.sum() and not status.is_flag() and _are_sparse(rows)
+        told = plain and lasting[begun].any() and not now
         lone = list(map(fold, status.meanings)) == ["up"] and len(table) == 1 and status.is_own()
         if not (tiles or told or lone or history.down or history.status):
             raise status.question(table, "a row that says up may be an outage that has ended")
         if rows.end or history.duration:
             return "incidents"
         if not tiles:
-            recovers = (after[begun] == UP).sum() > begun.sum() / 2 and lasting[up].any()
+            ended = after[begun & np.isfinite(gaps)] == UP
+            recovers = ended.sum() > len(ended) / 2 and lasting[up].any()
             if recovers and not _tiles(rows, timeline, begun):
                 raise InputError(
                     f"{table.path}: column {rows.duration} is not the time from a row that says "
@@ -267,11 +269,16 @@ def _until_next(rows: Rows, timeline: Timeline, states: States) -> None:
 def _as_given(rows: Rows, states: States, closed: Mask) -> None:
     """Make each row last as long as it says."""
     is_open = rows.said_open
-    if rows.duration and (wanted := np.isnan(rows.ends) & (closed if rows.end else ~is_open)).any():
+    blank, age = np.isnan(rows.ends), np.fmax.reduce(rows.starts) - rows.starts
+    wanted = blank & (closed if rows.end else ~is_open)
+    stale = blank & (age > 3600)
+    if rows.end and stale.any():  # then only a plain downtime may stand in for the end
+        stale &= ~is_open & is_downtime(rows.table, rows.duration)
+    if rows.duration and (wanted | stale).any():
         lengths, rows.unit = _durations(rows)
         # The duration so far of an open row reaches the newest row. Otherwise it is final.
-        final = (lengths > 0) & (rows.starts + 2 * lengths + 3600 < np.nanmax(rows.starts))
-        rows.ends = np.where(wanted | (final & (not rows.end)), rows.starts + lengths, rows.ends)
+        final = stale & (lengths > 0) & (2 * lengths + 3600 < age)
+        rows.ends = np.where(wanted | final, rows.starts + lengths, rows.ends)
     if not (rows.end or rows.duration or is_open.all()):
         hint = _IF_CHANGES if is_open.any() else _IF_OPEN if len(rows.table.names) == 1 else ""
         raise missing(rows.table, "end", hint)
@@ -347,7 +354,7 @@ def read_states(rows: Rows) -> tuple[States, Mask, Labels | None]:
     states = _states(rows, status, marks)
     if not timeline:
         # Beside rows that say that they are over, a row that says down is still open.
-        if status and status.is_own():
+        if status and status.is_own() and re.search(labels.STATE_NAMES, words(status.name)):
             own = labels.labels_of(table, status.name, history).states()
             if ((own == CLOSED) | ((own == UP) & (states == DOWN))).any():
                 marks[OPEN] |= own == DOWN
