@@ -24,7 +24,7 @@ _NUMERIC = r"^[-+]?(\d*\.?\d+([eE][-+]?\d+)?|[\d\s']*,?\d+|[\d,]+\.\d*|[\d.]+,\d
 _SINCE_1970 = r"[1-3]\d{9}(\d{3}){0,3}([.,]|$)|1\.\d+[eE]\+?(0?9|12)$"
 _DATED = r"^(?!v?\d+(\.\d+){3}|\w{8}-\w{4}-)\W*([^\W\d]{3,9}\W+){0,2}(\d\D*){3}"  # no version or id
 _CLOCK = r"(?-u)(?:^|[ T:,])\d\d?:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?"
-_ISO_ENDINGS = ("%S", "%SZ", "%S.%3f", "%S.%3fZ", "%S%.f", "%S%.f%#z")
+_ISO_ENDINGS = (":%S", ":%SZ", ":%S.%3f", ":%S.%3fZ", ":%S%.f", ":%S%.f%#z", "")
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ORDERS = {"%d": "day-first", "%m": "month-first"}
 _DATES = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
@@ -144,7 +144,7 @@ def _from_regular(text: pl.Series, order: DateOrder | None) -> tuple[Seconds, Ma
     dates = [date.replace(" ", marks[1]) for name, date in _DATES.items() if order in (name, None)]
     readings = [[f"{date} {clock}" for date in dates] for clock in _CLOCKS]
     if marks[1] == "-":
-        readings = [[f"%Y-%m-%d{marks[2]}%H:%M:{end}"] for end in _ISO_ENDINGS]
+        readings = [[f"%Y-%m-%d{marks[2]}%H:%M{end}"] for end in _ISO_ENDINGS]
     for forms in readings:
         fitting = [form for form in forms if read(sample, form) is not None]
         if len(fitting) == 1 and (times := read(text, fitting[0])) is not None:
