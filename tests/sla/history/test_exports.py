@@ -661,3 +661,14 @@ def test_a_downtime_stands_in_for_the_blank_end_of_an_earlier_row(tmp_path):
     rows = [(sql(a), "" if a.day == 14 else sql(b), seconds(a, b)) for a, b in OUTAGES]
     fit = sla.fit(path := save(tmp_path, "log.csv", table("Start,End,Duration (s)", rows)))
     assert fit.downtime_minutes == minutes(path, **fit.history | {"file": None}) == 170
+
+
+def test_an_end_is_not_put_on_the_first_day_if_another_date_may_be_its_own(tmp_path):
+    header = "Incident date,Time,Time restored,Resolved date"
+    path = save(tmp_path, "log.csv", f"{header}\n2026-03-14,10:00,10:30,2026-03-16")
+    with pytest.raises(InputError, match="Time restored"):
+        minutes(path)
+    header = "Incident date,Time,Resolved date,Time restored"
+    assert (
+        minutes(save(tmp_path, "log.csv", f"{header}\n2026-03-14,10:00,2026-03-15,10:30")) == 1470
+    )

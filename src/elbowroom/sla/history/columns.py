@@ -235,6 +235,7 @@ def _join_dates(
         for name, cells, content, _ in columns
         if content == "time" and re.match(DAY, min(cells)) and not re.search(_NO_ROLE, words(name))
     ]
+    last_days = [name for name in days if _trust(name, "end")]
     used: list[str] = []
     names = [each.name for each in columns]
     for (name, cells, content, _), left in zip(columns, ["", *names], strict=False):
@@ -244,15 +245,21 @@ def _join_dates(
         bare = content in ("number", "other") and re.fullmatch("(start|end)( time)?", words(name))
         if timed and (bare or any(re.match(_TIME_OF_DAY + "[^/]*$", cell) for cell in cells)):
             stem = re.sub(r"\btime\b", "", words(name))
-            own = [each for each in days if each == left and ending and _trust(each, "end")]
+            own = [left] if ending and left in last_days else []
             dates = table.find(f"{stem} date", f"date {stem}", *own, "date", "day", "start date")
             # A date of any name will do, but a lone `Resolution time` may be a length.
-            near = used if ending else [each for each in days if each == left or len(days) == 1]
+            near = [each for each in days if each == left or len(days) == 1]
+            near = used if ending else near
+            if ending and used and last_days and not dates:
+                raise InputError(
+                    f"{table.path}: the date of column {name} could be {used[0]} or "
+                    f"{last_days[0]}; put its own date just before it, or name a shared one Date"
+                )
             dates = dates or (near[0] if near and not _trust(name, "duration") else name)
             day, clocks = (_unless_unset(table.values(each)) for each in (dates, name))
             day = day.str.strip_suffix(" 00:00:00")
             if dates in days and not day.str.contains(":").any():
-                if ending and dates not in used and _trust(dates, "end"):
+                if ending and dates in last_days:
                     hint = f"and {dates} make half a time; fill in both, or neither if it is open"
                     table.refuse(day.is_null() != clocks.is_null(), name, hint)
                 clocks = clocks.str.replace(_TIME_OF_DAY, "$1")
