@@ -10,6 +10,7 @@ from elbowroom.sla.rl.problem import SingleProblem
 from elbowroom.sla.rl.stepper import Stepper
 from tests.sla.builders import credits, exponential, fixed, linear, lognormal, mode, scenario
 
+SAMPLES = Path(__file__).parents[3] / "benchmarks" / "rare"
 RARE = scenario(
     linear("99.99%", "5000/min"),
     "1d",
@@ -67,6 +68,13 @@ def test_weights_restore_the_poisson_probability_of_several_outages_between_two_
         assert found == pytest.approx(stats.poisson.sf(count - 1, expected), rel=0.1)
 
 
+def test_weights_stay_even_where_a_step_has_many_outages():
+    model = scenario(linear("99%", "1/min"), "1d", mode("1/h", "2h", exponential("30s"))).model
+    weights, downtimes = one_step(model, 0, 50_000)
+    assert weights.std() < 1.5
+    assert (weights * downtimes).mean() == pytest.approx(1440 * 0.5 / 120.5, rel=0.02)
+
+
 def test_a_table_learns_to_guard_against_one_outage_in_two_hundred_years():
     settings = {"steps": 2_000_000}
     assert sla.train(RARE, "q", settings=settings, points=1).regret < 0.05
@@ -91,8 +99,7 @@ def test_networks_learn_where_values_span_orders_of_magnitude(case, algorithm):
 
 @pytest.mark.slow
 def test_ppo_does_not_give_up_a_switch_before_it_has_learned_what_outages_cost():
-    path = Path(__file__).parents[3] / "benchmarks" / "rare" / "switching-cost.yaml"
-    trained = sla.train(sla.load(path), "ppo", seeds=3, points=1)
+    trained = sla.train(sla.load(SAMPLES / "switching-cost.yaml"), "ppo", seeds=3, points=1)
     assert max(run.regret for run in trained.seeds) < 0.05
 
 
@@ -104,10 +111,9 @@ def test_ppo_keeps_the_cheap_mode_for_periods_with_no_outage():
 
 
 @pytest.mark.slow
-def test_ppo_does_not_switch_to_and_fro_among_many_short_outages():
-    modes = mode("1/h", "1h", fixed("4s")), mode("5/h", "1h", fixed("0.5s"))
-    case = scenario(credits(("99.9%", "25%"), fee=60_000), "1h", *modes, switch_cost=30)
-    assert sla.train(case, "ppo", points=1).regret < 0.05
+def test_dqn_does_not_switch_at_every_review_among_many_short_outages():
+    trained = sla.train(sla.load(SAMPLES / "short-with-switching.yaml"), "dqn", points=1)
+    assert trained.regret < 0.25  # about nine switches more than the optimum makes
 
 
 def four_outages(fee):

@@ -127,4 +127,6 @@ def redraw(
         dynamics.fail(system, state, row, 0)
         start = party.down_until
         until = system.times[dynamics.count_below(system.times[:-1], start)]
+        if (until - start) / mttf > proposal.failure_probability:
+            break  # it is not rare, and a product of many weights would be mostly noise
     return weight

@@ -183,9 +183,9 @@ def network_features(model: Model, scales: ScenarioScales, margins: bool = True)
         scales.thresholds,
         scales.fine_edges,
         calendar_features(model),
-        marks_no_outage=scales.is_oversampled and not scales.is_predictable,
+        marks_no_outage=scales.hides_clean_periods,
     )
-    if not (margins and scales.is_predictable):
+    if not (margins and scales.needs_margins):
         return seen
     left = 1 - model.counted_by(model.times) / model.counted_after(0)
     to_come = np.outer(left, scales.downtime_minutes)
@@ -208,8 +208,7 @@ def training_options(model: Model, scales: ScenarioScales, algorithm: str) -> St
         ends = np.searchsorted(stages, stages, side="right")
         most = (ends - np.arange(model.reviews)).astype(np.int32)
     fewest = most if frequent else np.ones(1, np.int32)
-    # Oversampled outages leave few periods clean for long, so half of the random starts are clean.
-    clean = len(scales.edges) if scales.is_oversampled and not frequent else 1
+    clean = len(scales.edges) if scales.hides_clean_periods else 1  # bins of starts with no outage
     starts = np.append(np.zeros(clean), scales.edges)
     return StepOptions(fewest, most, EXPLORING_STARTS, starts, net_costs=True)
 

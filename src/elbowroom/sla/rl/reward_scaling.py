@@ -38,7 +38,8 @@ class ScenarioScales:
     effort: float
     """How many times the usual experience is needed; more than 1 if penalties are rare and huge."""
     has_rare_events: bool
-    """Whether most periods have no outage, or a few periods cost far more than the rest."""
+    """Whether most periods have no outage, or a few periods cost far more than the rest. Where
+    outages are very many, none of them is worth oversampling, and this is false."""
     is_predictable: bool
     """Whether outages are so many and so short that the best policy runs close to a threshold."""
     is_oversampled: bool
@@ -53,6 +54,16 @@ class ScenarioScales:
     """Zero, then downtimes that cut the bands below `thresholds` into cells."""
     fine_edges: Floats
     """Bins for writing out a smooth policy, up to all the downtime that the worst mode runs up."""
+
+    @property
+    def hides_clean_periods(self) -> bool:
+        """Whether most real periods have no outage, but few do in training."""
+        return self.is_oversampled and self.failures < 1
+
+    @property
+    def needs_margins(self) -> bool:
+        """Whether values turn steeply on the sum of the outages still to come."""
+        return self.is_predictable or (self.is_oversampled and self.failures >= 1)
 
 
 def _run_each_mode(
@@ -132,12 +143,13 @@ def measure_scales(
     tail = np.linspace(edges[-1], max(edges[-1], downtimes.max()), _CELLS // 2)
 
     stretch = max(float(costs.max()) / usual / _LARGEST_RETURN, 1.0)
+    is_rare = failures < 1 or stretch > _RARE_STRETCH or len(costly) > 0
     return ScenarioScales(
         failures=failures,
         cost_scale=usual * min(stretch, 16),
         value_unit=float(spread * (0.5 if is_predictable else 0.1)) or usual,
         effort=min(stretch**0.5, 4),
-        has_rare_events=failures < 1 or stretch > _RARE_STRETCH or len(costly) > 0,
+        has_rare_events=is_rare and not is_predictable,
         is_predictable=is_predictable,
         is_oversampled=proposal is not None,
         downtime_minutes=np.sort(downtimes.mean(axis=1)),
