@@ -3,10 +3,10 @@
 import functools
 import re
 
+from elbowroom import units
 from elbowroom.sla.live.promql import STRING, selector_matches
 
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536e3}
-_DURATION = r"(\d+)(ms|[smhdwy])"
+_DURATION = r"\d+(?:ms|[smhdwy])"
 # What may follow a selector or a parenthesis. Of a subquery on {{.window}}, the step counts.
 _MODIFIERS = re.compile(
     r"(?i)(?P<edge>^|[()])\s*(?:\[[^\]\d]*(?P<range>\w*)[^\]]*\])?\s*(?:offset\s+(?P<offset>\w+))?"
@@ -15,7 +15,7 @@ _RECORDED = re.compile(rf"[^{{]*:\w*?(?:rate|increase)({_DURATION})(?![a-z])")
 
 
 def _seconds(duration: str | None) -> float:
-    return sum(int(n) * _UNIT_SECONDS[unit] for n, unit in re.findall(_DURATION, duration or ""))
+    return sum(map(units.seconds, re.findall(_DURATION, duration or "")))
 
 
 def _selector_lag(selector: re.Match[str], is_compared: bool) -> float:
